@@ -3,14 +3,13 @@
 import json
 import os
 import shutil
-import socket
 import time
 from collections.abc import AsyncIterator, Sequence
-from contextlib import AsyncExitStack, ExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 
 from jobs import MODEL_CALLS
-from loopback import HOST
+from loopback import HOST, free_ports
 from outcome import Failure, holds_within, milliseconds, note, print_table
 from processes import Process, running
 from ratchetd import Daemon
@@ -46,7 +45,9 @@ def find_server() -> Path:
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "ratchetd"
     if found := shutil.which("nats-server") or shutil.which("nats-server", path=cache):
         return Path(found).resolve()
-    raise Failure(f"nats-server is not on PATH or in {cache}; run `speed` once, or give --nats-server")
+    raise Failure(
+        f"nats-server is not on PATH or in {cache}; run `ratchetd demo` once, or give --nats-server"
+    )
 
 
 async def form(
@@ -70,11 +71,6 @@ async def form(
         except Failure as failure:
             note(f"The cluster did not form: {failure}")
     raise Failure(f"no cluster formed in {TRIES} tries")
-
-
-def free_ports(count: int) -> list[int]:
-    with ExitStack() as held:
-        return [held.enter_context(socket.create_server((HOST, 0))).getsockname()[1] for _ in range(count)]
 
 
 @asynccontextmanager

@@ -3,7 +3,6 @@
 import os
 import tempfile
 import time
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,20 +10,14 @@ from pathlib import Path
 RECORD = b"x" * 1024
 
 
-def synced_appends_a_second(files: int, seconds: float) -> float:
-    """The total over all files, with one thread for each file."""
-
-    def append(_: int) -> float:
-        with tempfile.TemporaryFile(buffering=0) as file:
-            began, count = time.monotonic(), 0
-            while (elapsed := time.monotonic() - began) < seconds:
-                file.write(RECORD)
-                os.fsync(file.fileno())
-                count += 1
-            return count / elapsed
-
-    with ThreadPoolExecutor(files) as pool:
-        return sum(pool.map(append, range(files)))
+def synced_appends_a_second(seconds: float) -> float:
+    with tempfile.TemporaryFile(buffering=0) as file:
+        began, count = time.monotonic(), 0
+        while (elapsed := time.monotonic() - began) < seconds:
+            file.write(RECORD)
+            os.fsync(file.fileno())
+            count += 1
+        return count / elapsed
 
 
 def used_mib(folder: Path) -> float:

@@ -44,12 +44,16 @@ on.slack = [{{ channel = "{channel(number)}" }}]
 
 async def make_repository(folder: Path, pages: int) -> None:
     (folder / "docs").mkdir(parents=True)
-    for number in range(pages):
-        (folder / f"docs/{number}.md").write_text(PAGE)
+    await output_of(["git", "init", str(folder)])
+    await commit(folder, {f"docs/{number}.md": PAGE for number in range(pages)})
+
+
+async def commit(folder: Path, files: dict[str, str]) -> None:
+    for name, text in files.items():
+        (folder / name).write_text(text)
     git = ["git", "-C", str(folder), "-c", "user.name=bench", "-c", "user.email=bench@localhost"]
-    await output_of([*git, "init"])
     await output_of([*git, "add", "docs"])
-    await output_of([*git, "commit", "--no-gpg-sign", "--no-verify", "--message", "Add the manual"])
+    await output_of([*git, "commit", "--no-gpg-sign", "--no-verify", "--message", "Add to the manual"])
 
 
 def script(messages: list[Message]) -> Message:

@@ -1,4 +1,6 @@
-//! How the API and a start fare with many stored runs. They are real ones, so making them takes minutes.
+//! How the API, the commands and a start fare with many stored runs, and with one of many edits.
+//!
+//! `RUNS` sets how many. They are real ones, so making them takes minutes.
 
 #![allow(clippy::unwrap_used)]
 
@@ -6,22 +8,55 @@
 #[path = "../tests/support/mod.rs"]
 mod support;
 
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use futures_util::{StreamExt, stream};
 use serde_json::json;
 use support::admin::Admin;
-use support::model::{fails, says};
-use support::{Signal, World};
+use support::model::{calls, fails, says};
+use support::{AGENT, Signal, World};
 
 const TRIES: usize = 21;
+const EDITS: usize = 100;
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
+    many_edits().await;
+    many_runs().await;
+}
+
+/// One run makes one-line edits of a file of 1 MB.
+async fn many_edits() {
+    let mut world = World::new().await;
+    let line = |number| format!("old {number:05} {}\n", "-".repeat(39));
+    let file: String = (0..20_000).map(line).collect();
+    world.commit_files(&[("big.txt", &file)]);
+    world.agent(AGENT);
+    world.model.acts(|call| {
+        if call.turn == EDITS {
+            return says("Done.");
+        }
+        let [old, new] = ["old", "new"].map(|word| format!("{word} {:05}", call.turn * 100));
+        let edit = json!({ "path": "big.txt", "old": old, "new": new });
+        calls("edit_file", edit)
+    });
+    let admin = Admin::start(&mut world).await;
+    assert_eq!(world.run_task().await["status"], "done");
+    let megabytes = folder_bytes(&world.path("data/nats/jetstream")) as f64 / 1e6;
+    println!("stored for {EDITS} edits of a 1 MB file: {megabytes:.1} MB");
+    time_request(&admin, "/api/runs").await;
+    time_request(&admin, &format!("/api/runs/{}", world.run_id(0).await)).await;
+    world.finish().await;
+}
+
+async fn many_runs() {
     let runs: u32 = std::env::var("RUNS").map_or(100_000, |runs| runs.parse().unwrap());
     let mut world = World::new().await;
     world.configure("worker.concurrency = 64");
     world.agent("model = 'main'");
+    world.rubric("[[criteria]]\nid = 'tone'\njudge = 'It is polite.'");
+    world.model.passes_rubric();
     world.model.acts(|call| {
         if call.last_user_message() == "task 7" {
             fails(400, json!("no"))
@@ -68,27 +103,63 @@ async fn main() {
     for path in [
         "/api/runs",
         "/api/runs?status=dead",
-        "/api/runs?agent=docs&status=done&since=1d",
+        "/api/runs?agent=docs&status=passed&since=1d",
+        "/api/runs?search=done",
+        "/api/runs?search=nowhere",
         "/api/overview",
         "/api/status",
     ] {
-        let mut times = Vec::new();
-        for _ in 0..TRIES {
-            let began = Instant::now();
-            admin.get(path).await;
-            times.push(began.elapsed());
-        }
-        times.sort();
-        println!(
-            "{path}: median {:.1?}, worst {:.1?}",
-            times[TRIES / 2],
-            times[TRIES - 1]
-        );
+        time_request(&admin, path).await;
     }
-    for command in [&["runs", "list"][..], &["runs", "list", "--status", "dead"]] {
-        let began = Instant::now();
-        assert_eq!(world.cli(command).await.code, Some(0));
-        println!("ratchetd {}: {:.2?}", command.join(" "), began.elapsed());
+    for command in [
+        "runs list",
+        "runs list --status passed",
+        "runs list --status dead",
+        "runs list --status cancelled",
+        "runs list --search done",
+        "runs list --search nowhere",
+        "spend",
+        "grades",
+    ] {
+        time_command(&world, command).await;
     }
+    world.stop(Signal::TERM).await;
+    println!("with no daemon, so that the command starts the server and builds an index:");
+    time_command(&world, "runs list --status dead").await;
     world.finish().await;
+}
+
+async fn time_request(admin: &Admin, path: &str) {
+    let mut times = Vec::new();
+    for _ in 0..TRIES {
+        let began = Instant::now();
+        admin.get(path).await;
+        times.push(began.elapsed());
+    }
+    times.sort();
+    println!(
+        "{path}: median {:.1?}, worst {:.1?}",
+        times[TRIES / 2],
+        times[TRIES - 1]
+    );
+}
+
+async fn time_command(world: &World, command: &str) {
+    let arguments: Vec<&str> = command.split(' ').collect();
+    let began = Instant::now();
+    assert_eq!(world.cli(&arguments).await.code, Some(0));
+    println!("ratchetd {command}: {:.2?}", began.elapsed());
+}
+
+fn folder_bytes(folder: &Path) -> u64 {
+    let mut bytes = 0;
+    for entry in std::fs::read_dir(folder).unwrap().flatten() {
+        bytes += match entry.metadata() {
+            Ok(metadata) if metadata.is_dir() => folder_bytes(&entry.path()),
+            Ok(metadata) => metadata.len(),
+            // The server has just replaced the file.
+            Err(_) => 0,
+        };
+    }
+    bytes
 }

@@ -8,6 +8,8 @@ import time
 from collections.abc import Callable, Coroutine, Iterable, Sequence
 
 WAIT_TIMEOUT = 120.0
+# This maps the title of each measure to its result.
+Rows = dict[str, str]
 
 
 class Failure(Exception):
@@ -27,11 +29,22 @@ def run(benchmark: Coroutine[None, None, None]) -> None:
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     try:
-        asyncio.run(stoppable())
+        with asyncio.Runner(loop_factory=fastest_loop) as runner:
+            runner.run(stoppable())
     except (Failure, OSError) as error:
         sys.exit(f"failed: {error}")
     except (KeyboardInterrupt, asyncio.CancelledError):
         sys.exit("interrupted")
+
+
+def fastest_loop() -> asyncio.AbstractEventLoop:
+    """uvloop leaves more of the CPU to what is measured. The peer's requirements include it."""
+    try:
+        from uvloop import new_event_loop
+    except ImportError:
+        return asyncio.new_event_loop()
+    loop: asyncio.AbstractEventLoop = new_event_loop()
+    return loop
 
 
 async def together(jobs: Iterable[Coroutine[None, None, object]]) -> None:

@@ -24,6 +24,11 @@ class Process:
             raise Failure(f"{self.program} exited with {status}:\n{last_words}")
         return self.log.read_text()
 
+    def kill(self) -> None:
+        """The kernel then kills a daemon's nats-server too."""
+        self.child.kill()
+        self.child.wait()
+
     def tree(self) -> list[int]:
         """The process's own ID comes first."""
         found = [self.child.pid]

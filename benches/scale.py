@@ -112,18 +112,12 @@ async def backlog(trial: Trial) -> None:
     async with stage.daemon() as daemon:
         await trial.warm_up(daemon)
         jobs = [stage.ledger.open() for _ in range(trial.size)]
-        unsent = iter(jobs)
-
-        async def sender() -> None:
-            for job in unsent:
-                await stage.send(daemon, job)
-
-        stage.model.is_open.clear()
+        stage.model.hold()
         try:
             with trial.measuring("Queueing a request", trial.size, daemon):
-                await together(sender() for _ in range(OUTSTANDING))
+                await stage.queue(daemon, jobs)
         finally:
-            stage.model.is_open.set()
+            stage.model.release()
         with trial.measuring("A run from the queue", trial.size, daemon):
             for job in jobs:
                 await stage.ledger.await_answer(job)

@@ -49,7 +49,7 @@ async def benchmark(binary: Path, minutes: float, rate: float, retention: str) -
             note(f"Part {part + 1} of {PARTS}: {answered(stage):,} runs so far.")
 
     async with staged(binary) as stage, stage.daemon(SETTINGS.format(retention)) as daemon:
-        await together([feed(stage, daemon, round(minutes * 60 * rate), rate), watch(stage, daemon)])
+        await together([stage.feed(daemon, round(minutes * 60 * rate), rate), watch(stage, daemon)])
         held = {name: stream.messages for name, stream in (await streams(daemon.data_dir)).items()}
 
     levels = {name: level([peak[name] for peak in peaks], slack) for name, slack in SLACK.items()}
@@ -71,16 +71,6 @@ def level(peaks: list[float], slack: float) -> str:
 
 def answered(stage: Stage) -> int:
     return sum(job.answers for job in stage.ledger.jobs)
-
-
-async def feed(stage: Stage, daemon: Daemon, count: int, rate: float) -> None:
-    """Sends at a fixed rate, so that a daemon which slows down gets no less work."""
-    began = time.monotonic()
-    for number in range(count):
-        await asyncio.sleep(began + number / rate - time.monotonic())
-        await stage.send(daemon, stage.ledger.open())
-    for job in stage.ledger.jobs:
-        await stage.ledger.await_answer(job)
 
 
 async def sample(daemon: Daemon) -> dict[str, float]:

@@ -12,7 +12,8 @@ from jobs import Job, Ledger
 from loopback import serving
 from model_fake import Model, Script
 from outcome import WAIT_TIMEOUT, together
-from ratchetd import SIGNING_SECRET, Daemon, started
+from ratchetd import Daemon, started
+from service import SIGNING_SECRET, Service
 from slack_fake import Slack
 
 OUTSTANDING = 32
@@ -27,9 +28,12 @@ slack = {{ api_url = "{slack}/api", bot_token = "bench-bot-token", signing_secre
 
 
 class Stage:
-    def __init__(self, binary: Path, folder: Path, settings: str, model: Model, ledger: Ledger) -> None:
-        self.binary, self.folder, self.settings = binary, folder, settings
-        self.model, self.ledger = model, ledger
+    def __init__(self, binary: Path, folder: Path, script: Script) -> None:
+        self.binary, self.folder = binary, folder
+        self.ledger = Ledger()
+        self.model = Model(script)
+        self.slack = Slack(self.ledger.note_post)
+        self.model_url = self.slack_url = ""
         self.repository = folder / "repository"
         self.acknowledgements: list[float] = []
 
@@ -52,19 +56,41 @@ class Stage:
             (agent := folder / f"agents/agent-{number}").mkdir(parents=True, exist_ok=True)
             for file, text in files.items():
                 (agent / file).write_text(text)
-        (folder / "ratchetd.toml").write_text(self.settings + settings)
+        shared = SETTINGS.format(model=self.model_url, slack=self.slack_url, secret=SIGNING_SECRET)
+        (folder / "ratchetd.toml").write_text(shared + settings)
         async with started(self.binary, folder, timeout) as daemon:
             yield daemon
             await asyncio.sleep(LINGER)
 
-    async def send(self, daemon: Daemon, job: Job) -> None:
+    async def send(self, service: Service, job: Job) -> None:
         began = time.monotonic()
-        await daemon.webhook(job.event())
+        await service.webhook(job.event())
         self.acknowledgements.append(time.monotonic() - began)
 
-    async def ask(self, daemon: Daemon, job: Job) -> None:
-        await self.send(daemon, job)
+    async def ask(self, service: Service, job: Job) -> None:
+        await self.send(service, job)
         await self.ledger.await_answer(job)
+
+    async def queue(self, service: Service, unanswered: Sequence[Job]) -> None:
+        """Sends the jobs as fast as they are acknowledged, and waits for no answer."""
+        unsent = iter(unanswered)
+
+        async def sender() -> None:
+            for job in unsent:
+                await self.send(service, job)
+
+        await together(sender() for _ in range(OUTSTANDING))
+
+    async def feed(self, service: Service, count: int, rate: float) -> None:
+        """Has `count` jobs answered. They go at a fixed rate, so a slow service gets no less work."""
+        began = time.monotonic()
+        sent = []
+        for number in range(count):
+            await asyncio.sleep(began + number / rate - time.monotonic())
+            sent.append(self.ledger.open())
+            await self.send(service, sent[-1])
+        for job in sent:
+            await self.ledger.await_answer(job)
 
     async def load(
         self,
@@ -84,13 +110,16 @@ class Stage:
 
 
 @asynccontextmanager
-async def staged(binary: Path, pages: int = jobs.READS, script: Script = jobs.script) -> AsyncIterator[Stage]:
-    """Fails at the end unless every job was answered once."""
-    model, ledger = Model(script), Ledger()
+async def staged(
+    binary: Path, pages: int = jobs.READS, script: Script = jobs.script, checks_answers: bool = True
+) -> AsyncIterator[Stage]:
+    """With `checks_answers`, it fails at the end unless every job was answered once."""
     with tempfile.TemporaryDirectory(prefix="ratchetd-bench-") as folder:
-        async with serving(model.answer) as model_url, serving(Slack(ledger.note_post).answer) as slack_url:
-            settings = SETTINGS.format(model=model_url, slack=slack_url, secret=SIGNING_SECRET)
-            stage = Stage(binary, Path(folder), settings, model, ledger)
-            await jobs.make_repository(stage.repository, pages)
+        stage = Stage(binary, Path(folder), script)
+        await jobs.make_repository(stage.repository, pages)
+        async with serving(stage.model.answer) as model_url, serving(stage.slack.answer) as slack_url:
+            stage.model_url = model_url
+            stage.slack_url = slack_url
             yield stage
-    ledger.check()
+    if checks_answers:
+        stage.ledger.check()

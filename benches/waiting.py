@@ -13,7 +13,7 @@ from statistics import median
 
 import outcome
 from model_fake import Message, calls, says
-from outcome import WAIT_TIMEOUT, Failure, milliseconds, note, print_table, together
+from outcome import WAIT_TIMEOUT, Failure, milliseconds, note, print_table
 from ratchetd import Daemon
 from stage import staged
 
@@ -33,28 +33,6 @@ def script(messages: list[Message]) -> Message:
     return says(ANSWER)
 
 
-async def submit(daemon: Daemon, task: str) -> str:
-    return str((await daemon.api("runs", {"agent": "agent-0", "task": task}))["id"])
-
-
-async def load(daemon: Daemon) -> tuple[int, int]:
-    """Runs in the queue, and runs held by workers, according to the queue's count or the daemon's own."""
-    status = await daemon.api("status")
-    (agent,) = status["agents"]
-    return agent["waiting"], max(agent["in_hand"], sum(len(it["steps"]) for it in status["daemons"]))
-
-
-async def settle(daemon: Daemon) -> None:
-    """Waits for as long as the queue keeps getting shorter."""
-    least, deadline = None, 0.0
-    while any(now := await load(daemon)):
-        if least is None or sum(now) < least:
-            least, deadline = sum(now), time.monotonic() + WAIT_TIMEOUT
-        elif time.monotonic() > deadline:
-            raise Failure(f"{now[1]} runs stay in workers' hands, and {now[0]} in the queue")
-        await asyncio.sleep(0.25)
-
-
 async def await_answer(daemon: Daemon, run: str, what: str) -> None:
     deadline = time.monotonic() + WAIT_TIMEOUT
     while not (ended := await daemon.api(f"runs/{run}"))["stop"]:
@@ -66,24 +44,18 @@ async def await_answer(daemon: Daemon, run: str, what: str) -> None:
 
 
 async def park(daemon: Daemon, count: int) -> None:
-    numbers = iter(range(count))
-
-    async def submitter() -> None:
-        for number in numbers:
-            await submit(daemon, f"Park {time.time_ns()} {number}")
-
-    await together(submitter() for _ in range(8))
-    await settle(daemon)
+    await daemon.submit_all(f"Park {time.time_ns()} {number}" for number in range(count))
+    await daemon.settle()
 
 
 async def measure(daemon: Daemon, count: int, idle: float) -> dict[str, str]:
     """Leaves as many runs waiting as it found."""
-    await settle(daemon)
+    await daemon.settle()
     before = daemon.process.cpu_seconds()
     await asyncio.sleep(idle)
     share = (daemon.process.cpu_seconds() - before) / idle
     memory = daemon.process.resident_mib()
-    if in_hand := (await load(daemon))[1]:
+    if in_hand := (await daemon.workload())[1]:
         raise Failure(f"{in_hand} runs are in workers' hands, though all should be waiting")
 
     began = time.monotonic()
@@ -95,7 +67,7 @@ async def measure(daemon: Daemon, count: int, idle: float) -> dict[str, str]:
     fresh, approved = [], []
     for _ in range(SAMPLES):
         began = time.monotonic()
-        await await_answer(daemon, await submit(daemon, f"Answer {time.time_ns()}"), "a fresh run")
+        await await_answer(daemon, await daemon.submit(f"Answer {time.time_ns()}"), "a fresh run")
         fresh.append(time.monotonic() - began)
     for pending in map(json.loads, listed[:SAMPLES]):
         began = time.monotonic()

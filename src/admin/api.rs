@@ -1,7 +1,6 @@
 //! The routes under `/api`. `openapi.json`, beside this file, describes them.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::Context;
 use axum::extract::rejection::JsonRejection;
@@ -9,7 +8,7 @@ use axum::extract::{Path, Query, State};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::routing::{get, post};
 use axum::{Extension, Json, Router};
-use chrono::{Days, NaiveTime, Utc};
+use chrono::Utc;
 use ratchetd_core::event::{Request, Verdict};
 use ratchetd_core::id::digest;
 use ratchetd_core::run::Status;
@@ -20,22 +19,19 @@ use super::auth::Caller;
 use super::error::ApiError;
 use super::parameters::{Parameters, parse_note};
 use super::{Admin, AdminState, ApiResult, backtests, improvement};
+use super::{overview, run_parts};
 use crate::improve::review;
 use crate::os::nonce;
-use crate::runtime::activity::IgnoredEvent;
-use crate::runtime::ops::index::{self, Index};
+use crate::runtime::ops::index::Index;
 use crate::runtime::ops::{
     self, DeadLetterSummary, Detail, Filter, Missing, Operator, ScheduleSummary, SystemStatus,
     WatchedRun, approvals,
 };
-use crate::store::{self, Topic};
+use crate::runtime::ops::{page, time};
+use crate::store;
 
 const DEFAULT_PAGE_SIZE: u64 = 50;
 const MAX_PAGE_SIZE: u64 = 200;
-const DEFAULT_OVERVIEW_DAYS: u64 = 14;
-const MAX_OVERVIEW_DAYS: u64 = 366;
-/// How long the daemons have to report the events that they ignored.
-const IGNORED_EVENTS_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub fn routes() -> Router<Arc<Admin>> {
     Router::new()
@@ -47,9 +43,11 @@ pub fn routes() -> Router<Arc<Admin>> {
             )),
         )
         .route("/status", get(status))
-        .route("/overview", get(overview))
+        .route("/overview", get(overview::figures))
         .route("/runs", get(runs).post(submit))
         .route("/runs/{id}", get(run))
+        .route("/runs/{id}/calls/{call}", get(run_parts::call))
+        .route("/runs/{id}/steps/{number}", get(run_parts::step))
         .route("/runs/{id}/{action}", post(act_on_run))
         .route("/approvals", get(list_open_questions))
         .route("/approvals/{id}/{action}", post(decide))
@@ -64,8 +62,8 @@ pub fn routes() -> Router<Arc<Admin>> {
         .route("/schedules", get(schedules))
         .route("/schedules/{agent}/{name}/fire", post(fire))
         .route("/agents/{name}/{action}", post(act_on_agent))
-        .route("/ignored", get(ignored_events))
-        .route("/audit", get(audit))
+        .route("/ignored", get(super::ignored::list))
+        .route("/audit", get(super::audit::list))
 }
 
 impl Admin {
@@ -78,7 +76,7 @@ impl Admin {
 
     pub(super) fn operator(&self, Extension(Caller(name)): Extension<Caller>) -> Operator<'_> {
         Operator {
-            name: name.to_owned(),
+            name,
             config: &self.config,
             store: &self.store,
         }
@@ -89,7 +87,7 @@ impl Admin {
         SystemStatus::of(&self.config, &self.store, approvals).await
     }
 
-    async fn find_run(&self, id: &str) -> anyhow::Result<WatchedRun> {
+    pub(super) async fn find_run(&self, id: &str) -> anyhow::Result<WatchedRun> {
         let sequence = self.read_index(|index| index.sequence_of(id)).await??;
         WatchedRun::at(&self.store, sequence)
             .await?
@@ -97,7 +95,10 @@ impl Admin {
     }
 
     /// Brings the index up to date and reads from it. It is locked only for that long.
-    async fn read_index<T>(&self, read: impl FnOnce(&Index) -> T) -> Result<T, store::Error> {
+    pub(super) async fn read_index<T>(
+        &self,
+        read: impl FnOnce(&Index) -> T,
+    ) -> Result<T, store::Error> {
         let contents = self.run_cache.current(&self.store).await?;
         Ok(read(&contents.index))
     }
@@ -107,22 +108,16 @@ async fn status(State(admin): AdminState) -> ApiResult {
     admin.respond(admin.status().await?)
 }
 
-async fn overview(State(admin): AdminState, Query(mut query): Query<Parameters>) -> ApiResult {
-    let day_count = query.take_count("days", DEFAULT_OVERVIEW_DAYS, MAX_OVERVIEW_DAYS)?;
-    query.finish()?;
-    let since = Utc::now().date_naive() - Days::new(day_count - 1);
-    let midnight = since.and_time(NaiveTime::MIN).and_utc();
-    let days = admin.read_index(|index| index.days(midnight)).await?;
-    admin.respond(json!({ "since": since, "days": days }))
-}
-
 async fn runs(State(admin): AdminState, Query(mut query): Query<Parameters>) -> ApiResult {
+    let zone = query.take("zone", time::parse_zone)?;
+    let zone = zone.unwrap_or(chrono_tz::UTC);
     let filter = Filter {
         agent: query.take("agent", str::parse)?,
         status: query.take("status", |text| text.parse::<Status>())?,
         thread: query.take("thread", str::parse)?,
-        since: query.take("since", ops::parse_time)?,
-        until: query.take("until", ops::parse_time)?,
+        search: query.take("search", str::parse)?,
+        since: query.take("since", |text| time::parse_since(text, &zone))?,
+        until: query.take("until", |text| time::parse_until(text, &zone))?,
     };
     let before = query.take("before", str::parse)?;
     let limit = query.take_count("limit", DEFAULT_PAGE_SIZE, MAX_PAGE_SIZE)?;
@@ -130,7 +125,8 @@ async fn runs(State(admin): AdminState, Query(mut query): Query<Parameters>) -> 
     let candidates = admin
         .read_index(|index| index.candidates(&filter, before).collect())
         .await?;
-    admin.respond(index::page(&admin.store, candidates, &filter, limit as usize).await?)
+    let limit = limit as usize;
+    admin.respond(page::read(&admin.store, candidates, &filter, limit, &admin.redactor).await?)
 }
 
 async fn run(State(admin): AdminState, Path(id): Path<String>) -> ApiResult {
@@ -269,20 +265,4 @@ async fn act_on_agent(
         "rollback" => review::roll_back_agent(&operator, &name, None).await?,
         _ => return Err(ApiError::unknown_action(&action)),
     })
-}
-
-async fn ignored_events(State(admin): AdminState) -> ApiResult {
-    let daemons = admin.store.daemons();
-    let daemon_count = daemons.list().await?.len();
-    let by_daemon: Vec<Vec<IgnoredEvent>> = daemons
-        .ask(Topic::IgnoredEvents, daemon_count, IGNORED_EVENTS_TIMEOUT)
-        .await?;
-    let mut events = by_daemon.concat();
-    events.sort_by_key(|event| std::cmp::Reverse(event.at));
-    admin.respond(json!({ "events": events }))
-}
-
-async fn audit(State(admin): AdminState) -> ApiResult {
-    let entries = admin.store.audit().latest(MAX_PAGE_SIZE as usize).await?;
-    admin.respond(json!({ "entries": entries }))
 }

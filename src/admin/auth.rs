@@ -1,102 +1,93 @@
-//! One token guards everything. A program sends it as a bearer token, and a browser trades it for a session.
+//! Decides who is calling, and what they may do. A program sends a bearer token, and a browser trades one for a session.
 
-use std::io::Write;
 use std::sync::Arc;
 
-use anyhow::Context;
 use axum::extract::{Request, State};
-use axum::http::{HeaderMap, StatusCode, header};
+use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
-use secrecy::{ExposeSecret, SecretString};
-use sha2::{Digest, Sha256};
-use subtle::ConstantTimeEq;
 
 use super::Admin;
 use super::error::ApiError;
-use crate::config::{Secret, Settings};
+use super::tokens::{Token, Tokens};
 use crate::store;
 
-pub struct Token(SecretString);
+/// Who a request is from, as the audit log and decisions name them.
+#[derive(Clone)]
+pub struct Caller(pub String);
 
-/// Who a request is from, for the audit log.
-#[derive(Clone, Copy)]
-pub struct Caller(pub &'static str);
+/// The token behind a request, and how it was presented.
+pub struct Access<'a> {
+    token: &'a Token,
+    /// "API" or "dashboard".
+    through: &'static str,
+}
 
-impl Token {
-    /// Reads the configured token, or else the one in `data_dir`, which is generated if it is not there.
-    pub fn of(settings: &Settings) -> anyhow::Result<Self> {
-        let path = settings.generated_admin_token();
-        if settings.admin_token.is_none() && !path.exists() {
-            let mut file = tempfile::NamedTempFile::new_in(&settings.data_dir)?;
-            writeln!(file, "{}", random_secret()?)?;
-            // If another process got there first, its token is the one that is read below.
-            file.persist_noclobber(&path).ok();
+impl Access<'_> {
+    /// The way in is part of the name, so that a token is never taken for the user of a command.
+    fn caller(&self) -> Caller {
+        let through = self.through;
+        Caller(match &self.token.name {
+            Some(name) => format!("{name} ({through})"),
+            None => format!("the {through}"),
+        })
+    }
+
+    /// Tells the client who it is and what it may do, so that a page can leave out what would be refused.
+    fn describe_in(&self, headers: &mut HeaderMap) {
+        let rights = if self.token.is_read_only {
+            "read-only"
+        } else {
+            "full"
+        };
+        headers.insert("ratchetd-access", HeaderValue::from_static(rights));
+        if let Some(name) = &self.token.name
+            && let Ok(name) = HeaderValue::from_str(name)
+        {
+            headers.insert("ratchetd-token-name", name);
         }
-        let secret = settings.admin_token.clone().unwrap_or(Secret::File(path));
-        Ok(Self(secret.read()?))
-    }
-
-    pub fn link(&self, address: &str) -> String {
-        let query = url::form_urlencoded::Serializer::new(String::new())
-            .append_pair("token", self.0.expose_secret())
-            .finish();
-        format!("http://{address}/?{query}")
-    }
-
-    pub(super) fn matches(&self, given: &str) -> bool {
-        // Hashes have one length, so the time that this takes does not give away the token's.
-        let given = Sha256::digest(given.trim());
-        let expected = Sha256::digest(self.0.expose_secret());
-        given.as_slice().ct_eq(expected.as_slice()).into()
-    }
-
-    /// Returns a hash of `text` that changes with the token.
-    pub(super) fn hash_with(&self, text: &str) -> String {
-        hex::encode(Sha256::digest(format!("{text}:{}", self.0.expose_secret())))
     }
 }
 
-pub fn random_secret() -> anyhow::Result<String> {
-    let mut random = [0; 32];
-    getrandom::fill(&mut random)
-        .ok()
-        .context("the system gives no random numbers")?;
-    Ok(hex::encode(random))
-}
-
-/// Returns who is calling, or `None` if the request has neither the token nor a session.
+/// Returns `None` if the request has neither a token nor a session.
 ///
 /// A bearer token is checked without the store, so the metrics can be read while that is down.
-pub async fn caller(admin: &Admin, headers: &HeaderMap) -> Result<Option<Caller>, store::Error> {
-    if has_bearer_token(&admin.token, headers) {
-        return Ok(Some(Caller("the API")));
+pub async fn access<'a>(
+    admin: &'a Admin,
+    headers: &HeaderMap,
+) -> Result<Option<Access<'a>>, store::Error> {
+    if let Some(token) = bearer_token(&admin.tokens, headers) {
+        let through = "API";
+        return Ok(Some(Access { token, through }));
     }
-    if admin.is_signed_in(headers).await? {
-        return Ok(Some(Caller("the dashboard")));
-    }
-    Ok(None)
+    let through = "dashboard";
+    let token = admin.token_of_session(headers).await?;
+    Ok(token.map(|token| Access { token, through }))
 }
 
-fn has_bearer_token(token: &Token, headers: &HeaderMap) -> bool {
+fn bearer_token<'a>(tokens: &'a Tokens, headers: &HeaderMap) -> Option<&'a Token> {
     for value in headers.get_all(header::AUTHORIZATION) {
         if let Ok(value) = value.to_str()
             && let Some((scheme, given)) = value.split_once(' ')
             && scheme.eq_ignore_ascii_case("bearer")
-            && token.matches(given)
+            && let Some(token) = tokens.find(given)
         {
-            return true;
+            return Some(token);
         }
     }
-    false
+    None
 }
 
+/// Lets a request through if it has a token with the right to make it.
+///
+/// A read-only token is judged by the request's method and not by its route, so a new route needs no check of its own.
+/// For that reason, a handler of `GET` must never act for its caller.
 pub async fn require_token(
     State(admin): State<Arc<Admin>>,
     mut request: Request,
     next: Next,
 ) -> Result<Response, ApiError> {
-    let Some(caller) = caller(&admin, request.headers()).await? else {
+    let Some(access) = access(&admin, request.headers()).await? else {
         let message = "send `Authorization: Bearer <token>`, or open the link that `ratchetd dashboard` prints";
         let refusal = (
             [(header::WWW_AUTHENTICATE, "Bearer")],
@@ -104,8 +95,15 @@ pub async fn require_token(
         );
         return Ok(refusal.into_response());
     };
-    request.extensions_mut().insert(caller);
-    Ok(next.run(request).await)
+    let mut response = if access.token.is_read_only && !request.method().is_safe() {
+        let message = "this token is read-only, so nothing was done; use one without `read_only`";
+        ApiError::new(StatusCode::FORBIDDEN, message).into_response()
+    } else {
+        request.extensions_mut().insert(access.caller());
+        next.run(request).await
+    };
+    access.describe_in(response.headers_mut());
+    Ok(response)
 }
 
 /// Refuses an action that a page on another origin asks for. The cookie's `SameSite` is not enough, because it lets a

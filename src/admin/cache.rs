@@ -9,7 +9,8 @@ use ratchetd_core::event::Timestamp;
 use ratchetd_core::run::Status;
 use tokio::sync::{Mutex, MutexGuard};
 
-use crate::runtime::ops::index::{Ended, Index};
+use crate::runtime::ops::index::{Candidate, Ended, Index};
+use crate::runtime::ops::page::CandidateQuery;
 use crate::store::{Error, Store};
 
 const REFRESH_INTERVAL: Duration = Duration::from_secs(30);
@@ -76,6 +77,19 @@ impl RunCache {
         let mut contents = self.contents.lock().await;
         contents.catch_up(store).await?;
         Ok(contents)
+    }
+
+    /// Answers a command's query. A daemon with no dashboard reads its index only here, so this rebuilds it too.
+    pub async fn find(
+        &self,
+        store: &Store,
+        query: &CandidateQuery,
+    ) -> Result<Vec<Candidate>, Error> {
+        let mut contents = self.current(store).await?;
+        if contents.index.is_mostly_stale(store).await? {
+            contents.index = Index::of(store).await?;
+        }
+        Ok(query.answer(&contents.index))
     }
 
     /// Returns the number of open questions.

@@ -1,19 +1,24 @@
 //! What `admin_listen` serves: the dashboard, its API and the metrics.
 
 mod api;
+mod audit;
 mod auth;
 mod backtests;
 mod cache;
 mod error;
+mod ignored;
 mod improvement;
+mod markdown;
 mod metrics;
+mod overview;
 mod parameters;
+mod run_parts;
 mod sessions;
 pub mod telemetry;
+mod tokens;
 
 use std::sync::Arc;
 
-pub use auth::Token;
 use axum::extract::{Path, Request, State};
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::middleware::{Next, from_fn, from_fn_with_state, map_response};
@@ -25,6 +30,7 @@ use error::ApiError;
 use include_dir::{Dir, include_dir};
 use ratchetd_core::redact::Redactor;
 use serde_json::Value;
+pub use tokens::{Token, Tokens};
 
 use crate::config::Config;
 use crate::runtime::activity::Activity;
@@ -52,7 +58,7 @@ pub struct Admin {
     pub redactor: Arc<Redactor>,
     pub activity: Arc<Activity>,
     pub run_cache: Arc<RunCache>,
-    pub token: Token,
+    pub tokens: Tokens,
 }
 
 impl Admin {
@@ -61,8 +67,10 @@ impl Admin {
         Router::new()
             .nest("/api", api::routes())
             .route("/metrics", get(metrics::page))
+            // This guards the routes above it, and keeps a read-only token from all but their safe methods.
             .route_layer(from_fn_with_state(admin.clone(), auth::require_token))
             .route("/", get(sessions::front_page))
+            .route("/markdown", post(markdown::parse))
             .route("/login", post(sessions::sign_in))
             .route("/logout", post(sessions::sign_out))
             .route(

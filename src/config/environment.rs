@@ -2,6 +2,7 @@
 //!
 //! These checks are apart from loading, because only the commands that use those things need them to exist.
 
+use std::collections::HashMap;
 use std::path::PathBuf;
 
 use ratchetd_core::harness::Repo;
@@ -20,6 +21,7 @@ impl Config {
         let mut problems = Problems::default();
         let mut validator = Validator::new(&self.source, &mut problems);
         check_secrets_are_readable(&self.settings, role, &mut validator);
+        check_admin_tokens(&self.settings, &mut validator);
         check_secret_formats(&self.settings, &mut validator);
         if role.runs_worker() {
             for agent in self.agents.values() {
@@ -99,17 +101,43 @@ fn check_secrets_are_readable(
     }
 }
 
+/// A token must be hard to guess, and must stand for one name with one set of rights.
+fn check_admin_tokens(settings: &Settings, validator: &mut Validator<'_>) {
+    let too_short =
+        format!("it can be guessed; give it {MIN_ADMIN_TOKEN_CHARS} characters or more");
+    let mut owners = HashMap::new();
+    let generated = Secret::File(settings.generated_admin_token());
+    if let Ok(main) = settings.admin_token.as_ref().unwrap_or(&generated).read() {
+        let main = main.expose_secret();
+        let owner = match settings.admin_token {
+            Some(_) => "`admin_token`",
+            None => "the token in `data_dir`",
+        };
+        if settings.admin_token.is_some() && main.len() < MIN_ADMIN_TOKEN_CHARS {
+            let message = format!("{too_short}, or remove it to have one made");
+            validator.reject("admin_token", message);
+        }
+        owners.insert(main.to_owned(), owner.to_owned());
+    }
+    for (name, table) in &settings.admin_tokens {
+        // One that cannot be read has been reported already.
+        let Ok(value) = table.token.read() else {
+            continue;
+        };
+        let value = value.expose_secret();
+        let key = format!("admin_tokens.{name}.token");
+        validator.require(value.len() >= MIN_ADMIN_TOKEN_CHARS, &key, &too_short);
+        if let Some(owner) = owners.insert(value.to_owned(), format!("`{key}`")) {
+            let message = format!(
+                "has the same value as {owner}, so nobody could tell them apart; make another with `openssl rand -hex 32`"
+            );
+            validator.reject(&key, message);
+        }
+    }
+}
+
 /// Checks the secrets that must have a certain form, and the keys that go with them.
 fn check_secret_formats(settings: &Settings, validator: &mut Validator<'_>) {
-    if let Some(token) = &settings.admin_token
-        && let Ok(token) = token.read()
-        && token.expose_secret().len() < MIN_ADMIN_TOKEN_CHARS
-    {
-        let message = format!(
-            "it can be guessed; give it {MIN_ADMIN_TOKEN_CHARS} characters or more, or remove it to have one made"
-        );
-        validator.reject("admin_token", message);
-    }
     for (name, calendar) in &settings.calendars {
         let is_readable = calendar.url.iter().all(|url| url.read().is_ok());
         if is_readable {

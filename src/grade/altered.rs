@@ -72,13 +72,13 @@ impl Grader<'_> {
         reviewer: Reviewer,
         last_problem: Option<&str>,
     ) -> Result<GradingStep, model::Error> {
+        let criteria = next_criteria(grade);
         let mut grade = grade.clone();
         let tests = grade.proof.iter_mut().flat_map(|proof| &mut proof.altered);
         let usage = match reviewer {
             Reviewer::Judge => {
                 let unreviewed = tests.filter(|test| test.ruling.is_none());
-                let batch: Vec<&mut Altered> = unreviewed.take(MAX_TESTS_PER_REQUEST).collect();
-                let criteria = criteria_for(&batch);
+                let batch: Vec<&mut Altered> = unreviewed.take(criteria.len()).collect();
                 let criteria = Vec::from_iter(&criteria);
                 let (findings, usage) = match self
                     .judge(&criteria, QuestionKind::AlteredTests, last_problem)
@@ -141,8 +141,10 @@ impl Grader<'_> {
     }
 }
 
-/// Makes a criterion for the judge out of each test.
-fn criteria_for(tests: &[&mut Altered]) -> Vec<Criterion> {
+/// Makes a criterion out of each of the tests of `grade` that the judge is asked about next.
+pub(super) fn next_criteria(grade: &Grade) -> Vec<Criterion> {
+    let unreviewed = altered_tests(grade).filter(|test| test.ruling.is_none());
+    let tests = unreviewed.take(MAX_TESTS_PER_REQUEST);
     let mut criteria = Vec::new();
     for (number, test) in (1..).zip(tests) {
         let check = Check::Judge(test_change_statement(test));

@@ -19,9 +19,10 @@ use content::CheckedText;
 pub use facts::{NO_SOURCE, NO_TOOL};
 use finding::Finding;
 pub use judge::{
-    BadAttempt, Question, QuestionKind, bad_attempts, parse_verdict, system_prompt, verdict_schema,
+    BadAttempt, Question, QuestionKind, bad_attempts, needs_whole_diff, next_judge_prompt,
+    parse_verdict, system_prompt, verdict_schema,
 };
-pub use plan::{Plan, by_conflicts, by_hooks};
+pub use plan::{Plan, branch_point, by_conflicts, by_hooks};
 use ratchetd_core::conversation::Usage;
 use ratchetd_core::harness::{Check, Criterion, Harness, ModelSettings, Rubric};
 use ratchetd_core::redact::Redactor;

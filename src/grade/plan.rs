@@ -111,6 +111,14 @@ impl<'a> Plan<'a> {
     }
 }
 
+/// Returns the commit at which our own pull request left its base. A sub-agent is graded only on its own changes.
+pub fn branch_point(run: &Run) -> Option<&str> {
+    if run.role.is_subagent {
+        return None;
+    }
+    run.pin.as_ref()?.remote.as_ref()?.branch_point.as_deref()
+}
+
 /// Grades an attempt that hooks alone decide. An attempt that they fail is worse than any that was graded.
 pub fn by_hooks(failure: Option<&str>, rubric: Option<&Rubric>) -> Fact {
     let unchecked = "not checked, because a hook failed first";

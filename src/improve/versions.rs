@@ -41,11 +41,20 @@ pub struct Logged {
 pub async fn log(store: &Store, index: &Index, agent: &str) -> Result<Vec<Logged>, Error> {
     let versions = store.harnesses().versions(agent).await?;
     let totals = index.by_harness(agent);
-    let with_totals = |version: Version| Logged {
-        live: totals.get(&version.harness).copied().unwrap_or_default(),
-        version,
-    };
-    Ok(versions.into_iter().map(with_totals).collect())
+    let mut log = Vec::new();
+    for version in versions {
+        let mut live = totals.get(&version.harness).copied().unwrap_or_default();
+        // With no rubric, only the dead runs would count, and the pass rate would be 0% however well it did.
+        let has_only_failures = live.runs > 0 && live.passed == 0;
+        if has_only_failures {
+            let harness = store.harnesses().get(&version.harness).await?;
+            if harness.rubric.is_none() {
+                live = LiveTotals::default();
+            }
+        }
+        log.push(Logged { version, live });
+    }
+    Ok(log)
 }
 
 /// `version` is `current`, `folder`, `previous`, `model:<name>`, `engine:<name>`, `policy:<name>`, another

@@ -1,21 +1,16 @@
 //! What this daemon is doing, and what has lately gone wrong in it, for its heartbeat.
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::{BTreeMap, HashMap};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use chrono::Utc;
 use ratchetd_core::event::Timestamp;
 use ratchetd_core::id::RunId;
-use ratchetd_core::run::Symptoms;
-use ratchetd_core::text::excerpt;
-use serde::{Deserialize, Serialize};
+use ratchetd_core::run::{Run, Symptoms};
 
+use super::ignored::{IgnoredEvent, IgnoredLog, IgnoredReport};
 use crate::store::Working;
-
-const MAX_IGNORED_EVENTS: usize = 200;
-const MAX_PLACE_LEN: usize = 200;
-const MAX_REASON_LEN: usize = 300;
 
 /// The whole daemon shares one of these. It is held only in memory.
 #[derive(Default)]
@@ -26,8 +21,7 @@ struct State {
     steps: HashMap<RunId, Working>,
     /// The key is the kind of warning.
     warnings: HashMap<String, Warning>,
-    /// The newest is first.
-    ignored: VecDeque<IgnoredEvent>,
+    ignored: IgnoredLog,
     /// The key is a counter's name and its label.
     counters: BTreeMap<(&'static str, &'static str), u64>,
 }
@@ -38,17 +32,6 @@ struct Warning {
     noted_at: Option<Timestamp>,
 }
 
-/// An event that started no run. This holds none of the event's own text.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct IgnoredEvent {
-    pub at: Timestamp,
-    source: String,
-    place: String,
-    agent: Option<String>,
-    reason: String,
-    count: u64,
-}
-
 /// A step is listed as under way until this is dropped.
 pub struct StepGuard<'a> {
     activity: &'a Activity,
@@ -56,16 +39,17 @@ pub struct StepGuard<'a> {
 }
 
 impl Activity {
-    pub fn track_step(&self, run: &RunId, step: &str) -> StepGuard<'_> {
+    pub fn track_step(&self, run: &Run, step: &str) -> StepGuard<'_> {
         let working = Working {
-            run: run.clone(),
+            run: run.id.clone(),
+            agent: run.request.agent().to_owned(),
             step: step.to_owned(),
             since: Utc::now(),
         };
-        self.state().steps.insert(run.clone(), working);
+        self.state().steps.insert(run.id.clone(), working);
         StepGuard {
             activity: self,
-            run: run.clone(),
+            run: run.id.clone(),
         }
     }
 
@@ -73,28 +57,26 @@ impl Activity {
         self.state().steps.values().cloned().collect()
     }
 
-    /// Records that an event started no run. A repeat only raises a count, so that a flood of one kind pushes nothing
-    /// else out.
+    /// Records that an event started no run. Neither `place` nor `reason` may be text that a stranger can choose.
     pub fn record_ignored(&self, source: &str, place: &str, agent: Option<&str>, reason: &str) {
-        let ignored = &mut self.state().ignored;
-        let mut event = IgnoredEvent {
-            at: Utc::now(),
-            source: source.to_owned(),
-            place: excerpt(place, MAX_PLACE_LEN),
-            agent: agent.map(str::to_owned),
-            reason: excerpt(reason, MAX_REASON_LEN),
-            count: 1,
-        };
-        if let Some(index) = ignored.iter().position(|earlier| event.repeats(earlier)) {
-            event.count += ignored[index].count;
-            ignored.remove(index);
-        }
-        ignored.push_front(event);
-        ignored.truncate(MAX_IGNORED_EVENTS);
+        let event = IgnoredEvent::new(source, place, agent, reason);
+        self.state().ignored.add(event);
     }
 
-    pub fn ignored_events(&self) -> Vec<IgnoredEvent> {
-        self.state().ignored.iter().cloned().collect()
+    /// Records that an event was delivered again. A search meets the same events many times, and does not call this.
+    pub fn record_repeat(&self, source: &str, place: &str, agent: &str) {
+        let reason = "it repeats an event that already has its run";
+        self.record_ignored(source, place, Some(agent), reason);
+    }
+
+    /// Records a webhook that was sent to a path with no route.
+    pub fn record_unknown_hook(&self, path: &str, reason: &str) {
+        let event = IgnoredEvent::new("unknown", path, None, reason);
+        self.state().ignored.add_unknown_hook(event);
+    }
+
+    pub fn ignored_events(&self, daemon: &str) -> IgnoredReport {
+        self.state().ignored.report(daemon)
     }
 
     /// Adds one to a counter.
@@ -140,15 +122,6 @@ impl Activity {
 
     fn state(&self) -> MutexGuard<'_, State> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-impl IgnoredEvent {
-    fn repeats(&self, earlier: &Self) -> bool {
-        self.source == earlier.source
-            && self.place == earlier.place
-            && self.agent == earlier.agent
-            && self.reason == earlier.reason
     }
 }
 

@@ -6,6 +6,7 @@ use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::pin::pin;
 use std::process::Stdio;
+use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::Utc;
@@ -25,6 +26,7 @@ use super::folders::CommandFolders;
 use super::gap::Gap;
 use super::protocol::{self, CommandSpec, Ending, HELPER_ARGUMENT, Report};
 use super::proxy::Proxy;
+use super::traffic::TrafficLog;
 use crate::os::nonce;
 
 /// How long output may continue after the process tree has ended. Only a wrapper's daemon can hold a pipe that long.
@@ -45,6 +47,8 @@ pub struct Connections {
     pub endpoint: Option<Endpoint>,
     /// Cancelling this kills the command. Its record is still returned, which is not so if its future is dropped.
     pub stop: CancellationToken,
+    /// A caller that keeps this can see what the command has downloaded before it ends.
+    pub traffic: Arc<TrafficLog>,
 }
 
 impl Pipes {
@@ -93,6 +97,7 @@ pub async fn execute(
         pipes,
         endpoint,
         stop,
+        ..
     } = connections;
     let (daemon_end, supervisor_end) = UnixStream::pair()?;
     let mut supervisor = spawn_supervisor(supervisor_end)?;

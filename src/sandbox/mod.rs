@@ -13,6 +13,7 @@
 //! is an HTTP server in the daemon.
 
 mod capture;
+mod copies;
 mod endpoint;
 mod environment;
 mod execution;
@@ -33,6 +34,7 @@ mod unconfined;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use capture::MAX_FULL_OUTPUT_BYTES;
+pub use copies::Copies;
 pub use endpoint::Endpoint;
 pub use environment::{find_program, folder_entries, own_program, toolchain_fingerprint};
 pub use execution::{Connections, Finished, Pipes, new_record};
@@ -43,6 +45,7 @@ pub use past::Past;
 pub use protocol::HELPER_ARGUMENT;
 pub use runner::{Job, Runner};
 pub use supervisor::helper_main;
+pub use traffic::TrafficLog;
 pub use unconfined::Unconfined;
 
 /// Locks `mutex`, even if a thread panicked while holding it.

@@ -72,6 +72,8 @@ pub struct Limits {
 #[derive(Serialize, Deserialize)]
 pub struct Confinement {
     pub readable: Vec<PathBuf>,
+    /// These files and folders appear empty, if the command has namespaces.
+    pub hidden: Vec<PathBuf>,
     pub writable: Vec<WritableFolder>,
     /// Whether to run the command in new namespaces.
     pub namespaces: bool,

@@ -14,6 +14,7 @@ use ratchetd_core::run::CommandRecord;
 use secrecy::{ExposeSecret, SecretString};
 use tokio::sync::OnceCell;
 
+use super::copies::CopyCache;
 use super::endpoint::Endpoint;
 use super::environment;
 use super::execution::{self, CapturedOutput, Connections, Finished, Pipes, new_record};
@@ -21,6 +22,7 @@ use super::folders::{CommandFolders, FOLDERS};
 use super::gap::Gap;
 use super::network::Network;
 use super::packages::{DownloadQuota, Gateway, GatewayCache, Mirrors};
+use super::past::Past;
 use super::protocol::{CommandSpec, Confinement, Ending, Limits, Report, WritableFolder};
 use super::proxy::{CertificateAuthority, Proxy};
 use super::traffic::TrafficLog;
@@ -30,6 +32,7 @@ use crate::os::jsonl::Rotated;
 /// A supervisor that has not reported this long after its command's time limit is considered stuck.
 const SUPERVISOR_GRACE: Duration = Duration::from_secs(15);
 const PROBE_TIMEOUT: Duration = Duration::from_secs(15);
+const SCRIPT_PROBE_TIMEOUT: Duration = Duration::from_secs(180);
 const MAX_LOG_FILE_BYTES: u64 = 1_000_000;
 const UNCONFINABLE_REMEDY: &str = "Use a kernel with Landlock (5.13 or later). Or name your own tool in sandbox.wrapper, or set \
     sandbox = \"off\" to run commands unconfined.";
@@ -45,6 +48,7 @@ pub struct Runner {
     /// The paths that no command may read.
     private: Vec<PathBuf>,
     gateway_cache: GatewayCache,
+    pub(super) copy_cache: CopyCache,
     authority: OnceCell<CertificateAuthority>,
     /// The value of each configured secret, or the reason why it cannot be granted.
     secrets: BTreeMap<String, Result<SecretString, String>>,
@@ -86,6 +90,7 @@ impl Runner {
             readable: environment::readable_paths(&settings.sandbox.read, &private),
             private,
             gateway_cache: GatewayCache::new(),
+            copy_cache: CopyCache::new(),
             authority: OnceCell::new(),
             secrets: secrets.collect(),
             redactor,
@@ -139,26 +144,38 @@ impl Runner {
     async fn run_unlogged(
         &self,
         job: Job<'_>,
+        connections: Connections,
+    ) -> Result<Finished, Fault> {
+        let mut hidden = Vec::new();
+        if let Some(past) = job.allowance.past() {
+            let program = is_operators_program(&job, &connections)
+                .then_some((job.record.command.as_slice(), job.grants.files.as_slice()));
+            let copies = Box::pin(self.copies(&past, job.limits, program)).await?;
+            hidden = copies.hidden;
+        }
+        self.run_hiding(job, connections, &hidden).await
+    }
+
+    /// Runs a command to which the `hidden` paths appear empty.
+    async fn run_hiding(
+        &self,
+        job: Job<'_>,
         mut connections: Connections,
+        hidden: &[PathBuf],
     ) -> Result<Finished, Fault> {
         let started_at = Utc::now();
         let start = Instant::now();
-        let traffic = TrafficLog::default();
+        let traffic = connections.traffic.clone();
         let mut output = CapturedOutput::new(&self.redactor, job.keeps_transcript);
         let mut ending = self
-            .execute(&job, &mut connections, &traffic, &mut output)
+            .execute(&job, &mut connections, hidden, &traffic, &mut output)
             .await?;
 
-        let redact = |text: &String| self.redactor.redact(text);
-        ending.exit = ending.exit.map_err(|error| redact(&error));
+        ending.exit = ending.exit.map_err(|error| self.redactor.redact(&error));
         let record = CommandRecord {
-            command: job.record.command.iter().map(redact).collect(),
-            note: job.record.note.as_ref().map(redact),
             started_at,
             duration_ms: start.elapsed().as_millis() as u64,
-            downloads: traffic.downloads().iter().map(redact).collect(),
-            refused: traffic.refusals().iter().map(redact).collect(),
-            ..job.record
+            ..self.record_so_far(&job.record, &traffic)
         };
         let raw_stdout = match job.input {
             Some(_) => output.raw_stdout(),
@@ -173,6 +190,18 @@ impl Runner {
             finished.record.stderr_tail += &format!("\n{WRAPPER_HINT}");
         }
         Ok(finished)
+    }
+
+    /// Adds a command's `traffic` to the start of its record, and redacts the whole.
+    pub fn record_so_far(&self, begun: &CommandRecord, traffic: &TrafficLog) -> CommandRecord {
+        let redact = |text: &String| self.redactor.redact(text);
+        CommandRecord {
+            command: begun.command.iter().map(redact).collect(),
+            note: begun.note.as_ref().map(redact),
+            downloads: traffic.downloads().iter().map(redact).collect(),
+            refused: traffic.refusals().iter().map(redact).collect(),
+            ..begun.clone()
+        }
     }
 
     /// Tries the sandbox with a command that does nothing, and returns its gaps on this machine.
@@ -190,13 +219,57 @@ impl Runner {
             keeps_transcript: false,
             input: None,
         };
-        let Finished { record, gaps, .. } = self.supervise(job, None).await?;
+        let Finished { record, gaps, .. } =
+            self.run_hiding(job, Connections::default(), &[]).await?;
         anyhow::ensure!(
             record.succeeded(),
             "the sandbox cannot run `true`: {}",
             record.failure_summary()
         );
         Ok(gaps)
+    }
+
+    /// Whether `script` succeeds in an empty folder in `past`, while the `hidden` paths appear empty.
+    pub(super) async fn succeeds(
+        &self,
+        script: &str,
+        past: &Past,
+        limits: &Commands,
+        hidden: &[PathBuf],
+    ) -> Result<bool, Fault> {
+        let no_folder =
+            |error| Fault::transient(format!("cannot make a temporary folder: {error}"));
+        let root = tempfile::tempdir().map_err(no_folder)?;
+        let folders = CommandFolders::at(root.path().to_owned());
+        folders.create().map_err(no_folder)?;
+        let allowance = DownloadQuota::default();
+        allowance.confine_to(past.clone());
+        let command = ["sh", "-c", script].map(str::to_owned);
+        let job = Job {
+            record: new_record(command.into(), String::new(), None, &[]),
+            place: &folders,
+            limits,
+            timeout: SCRIPT_PROBE_TIMEOUT,
+            grants: Grants::default(),
+            allowance: &allowance,
+            keeps_transcript: false,
+            input: None,
+        };
+        let finished = self.run_hiding(job, Connections::default(), hidden).await?;
+        Ok(finished.record.succeeded())
+    }
+
+    /// Returns the paths of the machine's software that a command in `past` can read, and an operator's `program`'s own.
+    pub(super) fn installations(
+        &self,
+        past: &Past,
+        program: Option<(&[String], &[PathBuf])>,
+    ) -> Vec<PathBuf> {
+        let mut paths = past.without_checkouts(&self.readable);
+        if let Some((command, files)) = program {
+            paths.extend(environment::program_paths(command, files));
+        }
+        environment::public_paths(&paths, &self.private)
     }
 
     /// Whether a command's folders can be mounted at another path, which takes a mount namespace.
@@ -242,6 +315,7 @@ impl Runner {
         &self,
         job: &Job<'_>,
         connections: &mut Connections,
+        hidden: &[PathBuf],
         traffic: &TrafficLog,
         output: &mut CapturedOutput<'_>,
     ) -> Result<Ending, Fault> {
@@ -271,7 +345,7 @@ impl Runner {
         loop {
             let spec = CommandSpec {
                 has_proxy: proxy.is_some(),
-                ..self.command_spec(job, connections, &network_variables, &mirrors)?
+                ..self.command_spec(job, connections, &network_variables, &mirrors, hidden)?
             };
             let report = execution::execute(&spec, proxy.as_ref(), connections, output);
             let report = tokio::time::timeout(job.timeout.saturating_add(SUPERVISOR_GRACE), report)
@@ -326,6 +400,7 @@ impl Runner {
         connections: &Connections,
         network_variables: &BTreeMap<String, String>,
         mirrors: &Mirrors,
+        hidden: &[PathBuf],
     ) -> Result<CommandSpec, Fault> {
         let Job { limits, grants, .. } = job;
         let folders = job.place.as_seen();
@@ -378,7 +453,7 @@ impl Runner {
             },
             confinement: self
                 .is_confining()
-                .then(|| self.confinement(job, connections, mirrors)),
+                .then(|| self.confinement(job, connections, mirrors, hidden)),
         })
     }
 
@@ -387,6 +462,7 @@ impl Runner {
         job: &Job<'_>,
         connections: &Connections,
         mirrors: &Mirrors,
+        hidden: &[PathBuf],
     ) -> Confinement {
         let mut readable = self.readable.clone();
         readable.extend(environment::public_paths(&mirrors.readable, &self.private));
@@ -410,6 +486,7 @@ impl Runner {
         });
         Confinement {
             readable,
+            hidden: hidden.to_vec(),
             writable: writable.into(),
             namespaces: self.may_use_namespaces.load(Ordering::Relaxed),
             direct_network: job.grants.direct_network,

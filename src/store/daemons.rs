@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use async_nats::{Client, Subject, Subscriber};
+use async_nats::{Client, Request, Subject, Subscriber};
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt};
 use ratchetd_core::event::Timestamp;
@@ -32,6 +32,8 @@ pub struct Daemons<'a> {
 pub enum Topic {
     /// Each daemon answers with its [`Presence`].
     RollCall,
+    /// One daemon names the runs that may match a filter.
+    FindRuns,
     /// Each daemon reloads its configuration, and says how that went.
     Reload,
     /// Each daemon lists the events that it recently refused or filtered out.
@@ -64,6 +66,9 @@ pub struct Presence {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Working {
     pub run: RunId,
+    /// A daemon of an earlier release leaves this out.
+    #[serde(default)]
+    pub agent: String,
     pub step: String,
     pub since: Timestamp,
 }
@@ -72,6 +77,7 @@ pub struct Working {
 pub struct Query {
     client: Client,
     reply_to: Option<Subject>,
+    payload: Bytes,
 }
 
 /// Asking.
@@ -109,6 +115,21 @@ impl Daemons<'_> {
             .filter_map(async |answer| serde_json::from_slice(&answer).ok())
             .collect()
             .await)
+    }
+
+    /// Puts `question` to any one daemon. Returns `None` if no answer that can be read comes within `timeout`.
+    pub async fn ask_one<T: DeserializeOwned>(
+        self,
+        topic: Topic,
+        question: &impl Serialize,
+        timeout: Duration,
+    ) -> Option<T> {
+        let payload = serde_json::to_vec(question).ok()?;
+        let request = Request::new()
+            .payload(payload.into())
+            .timeout(Some(timeout));
+        let answer = self.store.client().send_request(topic.subject(), request);
+        serde_json::from_slice(&answer.await.ok()?.payload).ok()
     }
 
     /// Asks the daemon to restart, so that its private server starts on a store that was restored beside it.
@@ -151,10 +172,18 @@ impl Daemons<'_> {
         topic: Topic,
     ) -> Result<impl Stream<Item = Query> + Unpin + use<>, Error> {
         let client = self.store.client().clone();
-        let messages = self.subscribe(topic.subject()).await?;
+        let subject = topic.subject();
+        let messages = if matches!(topic, Topic::FindRuns) {
+            // The server gives each message to only one member of a group.
+            let subscriber = client.queue_subscribe(subject, subject.to_owned()).await;
+            subscriber.map_err(Error::unavailable)?
+        } else {
+            self.subscribe(subject).await?
+        };
         Ok(messages.map(move |message| Query {
             client: client.clone(),
             reply_to: message.reply,
+            payload: message.payload,
         }))
     }
 
@@ -185,6 +214,7 @@ impl Topic {
     fn subject(self) -> &'static str {
         match self {
             Self::RollCall => "presence",
+            Self::FindRuns => "find-runs",
             Self::Reload => "reload",
             Self::IgnoredEvents => "passed-over",
         }
@@ -192,6 +222,11 @@ impl Topic {
 }
 
 impl Query {
+    /// Returns what [`Daemons::ask_one`] sent, if it can be read.
+    pub fn question<T: DeserializeOwned>(&self) -> Option<T> {
+        serde_json::from_slice(&self.payload).ok()
+    }
+
     pub async fn answer(self, answer: &impl Serialize) {
         if let Some(reply_to) = self.reply_to
             && let Ok(json) = serde_json::to_vec(answer)

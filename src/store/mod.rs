@@ -11,11 +11,13 @@
 //! | `data` | The handles for what is stored, one file each |
 //! | `state` | The typed keys of the STATE stream, on which most handles are built |
 //! | `queue` | The delivery of stored messages to handlers |
+//! | `bursts` | The precedence of arriving requests over new runs |
 //! | `daemons` | Questions to the running daemons, which are not stored |
 //! | `maintenance` | Health, damage detection, retention and backups |
 //! | `nats` | The streams, and how one is written and read |
 //! | `connection`, `server` | Connecting, and the private server of a `data_dir` |
 
+mod bursts;
 mod connection;
 mod daemons;
 mod data;
@@ -29,9 +31,10 @@ mod state;
 use std::sync::Arc;
 use std::time::Duration;
 
+use bursts::Bursts;
 pub use connection::Connection;
 pub use daemons::{Presence, Topic, Working, is_served};
-pub use data::{AuditOutcome, Listing, Timer, UNKNOWN_AGENT};
+pub use data::{AuditFilter, AuditOutcome, Listing, Timer, UNKNOWN_AGENT};
 pub use error::Error;
 use maintenance::HealthState;
 pub use maintenance::Scrub;
@@ -39,7 +42,7 @@ use nats::Streams;
 pub use nats::{Stored, retry_until};
 pub use queue::{Backlog, Delivery, Disposition, Scope, Slots};
 pub use server::{Role, locate as locate_server};
-pub use state::{Damage, Job, Restored};
+pub use state::{Damage, Job, Restored, Session};
 use state::{State, keys};
 use tokio::sync::watch;
 
@@ -54,6 +57,7 @@ struct Shared {
     reconnects: watch::Receiver<()>,
     lease: Duration,
     health: HealthState,
+    bursts: Bursts,
 }
 
 /// Defines a method of [`Store`] for each handle.
@@ -173,12 +177,17 @@ impl Store {
             reconnects,
             lease: settings.worker.lease,
             health: HealthState::new(is_private.then(|| settings.data_dir.clone())),
+            bursts: Bursts::default(),
         }));
         // This read fails on a store that a newer release has opened, before anything is taken from a queue.
         if store.state().get(&keys::Format {}).await?.is_none() {
             store.state().write_once(&keys::Format {}, &()).await?;
         }
         Ok(store)
+    }
+
+    fn bursts(&self) -> &Bursts {
+        &self.0.bursts
     }
 
     fn client(&self) -> &async_nats::Client {

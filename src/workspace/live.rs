@@ -4,7 +4,7 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use ratchetd_core::fault::Fault;
 use ratchetd_core::run::CommandRecord;
@@ -15,7 +15,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::shell::EnvironmentStatus;
 use super::skills::SkillsOnDisk;
-use crate::sandbox::{Connections, DownloadQuota, Job, Runner};
+use crate::sandbox::{Connections, DownloadQuota, Job, Runner, TrafficLog};
 
 /// A command that has been started, and the pipes to it.
 pub struct Started {
@@ -33,6 +33,13 @@ pub struct LiveCommand {
     task: AbortOnDropHandle<Result<CommandRecord, Fault>>,
     /// This is cancelled to stop the command, and also when it has ended by itself.
     stop: CancellationToken,
+    runner: Arc<Runner>,
+    /// The start of its record.
+    begun: CommandRecord,
+    began_at: Instant,
+    traffic: Arc<TrafficLog>,
+    /// How many downloads the last record from [`Self::record_if_downloaded`] had.
+    downloads_recorded: usize,
 }
 
 /// An environment's hold on its live command. Dropping it kills the command, whose folders may go to another run.
@@ -50,6 +57,9 @@ impl LiveCommand {
     ) -> Self {
         let stop = connections.stop.clone();
         let mark_ended = stop.clone().drop_guard();
+        let begun = job.record.clone();
+        let traffic = connections.traffic.clone();
+        let task_runner = runner.clone();
         let place = job.place.clone();
         let limits = job.limits.clone();
         let Job {
@@ -70,12 +80,29 @@ impl LiveCommand {
                 keeps_transcript: false,
                 input: None,
             };
-            Ok(runner.run_connected(job, connections).await?.record)
+            Ok(task_runner.run_connected(job, connections).await?.record)
         });
         Self {
             task: AbortOnDropHandle::new(task),
             stop,
+            runner,
+            begun,
+            began_at: Instant::now(),
+            traffic,
+            downloads_recorded: 0,
         }
+    }
+
+    /// Returns the command's record as it stands, if it has downloaded anything new since this was last called.
+    pub fn record_if_downloaded(&mut self) -> Option<CommandRecord> {
+        let mut record = self.runner.record_so_far(&self.begun, &self.traffic);
+        if record.downloads.len() == self.downloads_recorded {
+            return None;
+        }
+        self.downloads_recorded = record.downloads.len();
+        record.duration_ms = self.began_at.elapsed().as_millis() as u64;
+        record.error = Some("it was still running".to_owned());
+        Some(record)
     }
 
     /// Whether the command has exited, or is being killed.

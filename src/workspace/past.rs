@@ -4,6 +4,7 @@
 //! |---|---|
 //! | `environment::lineage` | Chooses an installed environment that holds no later code |
 //! | `sandbox::past` | Keeps commands out of the repository's checkouts |
+//! | `sandbox::copies` | Hides the machine's installed copies of the project |
 //! | `sandbox::packages::past` | Hides later releases |
 //! | `runtime::worker::steps::past` | Pins every repository in the past |
 
@@ -70,6 +71,12 @@ impl Workspace<'_> {
             past.earlier_tags = tags(&base.repository, "--merged", &base.commit).await?;
             past.later_tags = tags(&base.repository, "--no-merged", &base.commit).await?;
         }
+        past.checkouts = self.local_checkouts().await?;
+        Ok(past)
+    }
+
+    /// Returns the real paths of the checkouts of every local repository that the run uses.
+    pub(super) async fn local_checkouts(&self) -> Result<BTreeSet<PathBuf>, Fault> {
         let mut local = BTreeSet::new();
         for base in self.checked_out().filter(|base| base.remote.is_none()) {
             local.insert(base.repository.as_path());
@@ -79,10 +86,11 @@ impl Workspace<'_> {
                 local.insert(path.as_path());
             }
         }
+        let mut paths = BTreeSet::new();
         for repository in local {
-            past.checkouts.extend(checkouts(repository).await?);
+            paths.extend(checkouts(repository).await?);
         }
-        Ok(past)
+        Ok(paths)
     }
 }
 

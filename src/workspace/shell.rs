@@ -7,7 +7,7 @@ use std::time::Duration;
 use chrono::Utc;
 use ratchetd_core::event::Timestamp;
 use ratchetd_core::fault::Fault;
-use ratchetd_core::harness::{Grants, HostRule, Skill, WorkspaceConfig};
+use ratchetd_core::harness::{Engine, Grants, HostRule, Skill, WorkspaceConfig};
 use ratchetd_core::project::{Recipe, SetupOrigin};
 use ratchetd_core::redact::Redactor;
 use ratchetd_core::run::{Changes, CommandRecord, File};
@@ -24,7 +24,7 @@ use super::live::{LiveCommand, LiveGuard, Started};
 use super::normalize::Writer;
 use super::skills::SkillsOnDisk;
 use crate::config::Config;
-use crate::sandbox::{CommandFolders, Connections, Endpoint, Job, Pipes, Runner};
+use crate::sandbox::{CommandFolders, Connections, Copies, Endpoint, Job, Past, Pipes, Runner};
 
 /// Opens a [`Shell`] for each run, and holds what all of a daemon's shells share.
 pub struct Shells {
@@ -208,6 +208,7 @@ impl Shell<'_> {
             pipes: Some(pipes),
             endpoint: request.endpoint.take(),
             stop: stop.clone(),
+            ..Connections::default()
         };
         let job = self.job(request, place, workspace.is_fork);
         let allowance = self.context.allowance.clone();
@@ -301,6 +302,24 @@ impl Shell<'_> {
     /// Does as [`Self::recipe`], and adds the projects that are not on the default branch yet.
     pub async fn recipe_for_change(&self, workspace: &Workspace<'_>) -> Result<Arc<Recipe>, Fault> {
         self.context.recipe_for_change(workspace).await
+    }
+
+    /// Finds the machine's copies of the project that commands in the past, or `engine`, could read.
+    pub async fn copies(
+        &self,
+        workspace: &Workspace<'_>,
+        engine: Option<&Engine>,
+    ) -> Result<Copies, Fault> {
+        let recipe = self.recipe(workspace).await?;
+        let past = Past {
+            own_packages: recipe.sources.own_packages.clone(),
+            checkouts: workspace.local_checkouts().await?,
+            ..Past::default()
+        };
+        let files = engine.map_or_else(Vec::new, |engine| engine.grants().files);
+        let program = engine.map(|engine| (engine.command.0.as_slice(), files.as_slice()));
+        let limits = &self.context.config.commands;
+        self.runner.copies(&past, limits, program).await
     }
 
     /// Gives the environment back to the cache.

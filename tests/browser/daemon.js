@@ -191,5 +191,5 @@ export async function startDaemon(modelUrl) {
   /** @param {string} message @param {Record<string, string>} contents */
   const commit = (message, contents) => commitTo(join(folder, "repo"), message, contents);
 
-  return { link, origin, token, api, cli, commit, submit, finish, stop };
+  return { folder, link, origin, token, api, cli, commit, submit, finish, stop };
 }

@@ -43,11 +43,14 @@ async function aimAt(button) {
 }
 /** Waits until no button is disabled for having just moved or been used. @param {Page} page */
 const settled = (page) => page.waitForFunction(() => !document.querySelector("button[aria-disabled]"));
-/** The paths that the page posts to from now on. @param {Page} page */
+/** The paths of the API that the page posts to from now on. @param {Page} page */
 function postsOf(page) {
   /** @type {string[]} */
   const paths = [];
-  page.on("request", (request) => request.method() === "POST" && paths.push(new URL(request.url()).pathname));
+  page.on("request", (request) => {
+    const { pathname } = new URL(request.url());
+    if (request.method() === "POST" && pathname.startsWith("/api/")) paths.push(pathname);
+  });
   return paths;
 }
 /** Waits for a poll that starts now, by when every earlier request has been seen. @param {Page} page */
@@ -551,7 +554,7 @@ describe("the dashboard", () => {
     );
     const id = await waitingRun(`/goal ${goal}`);
     const page = await visit(t, `approvals?run=${id}`);
-    await approval(page, id, "goal").getByText("5. Page 5 is named.").waitFor();
+    await approval(page, id, "goal").getByRole("listitem").getByText("Page 5 is named.").waitFor();
     await press(page, "Approve");
     await approval(page, id, "tool call").getByRole("link").click();
 
@@ -789,7 +792,7 @@ describe("the dashboard", () => {
     await heading(page, "Backtest of docs");
     assert.match(await page.locator(".tiles > div").first().innerText(), /was right\s+50%\s+1 of 2 passed/);
     await region(page, "Versions").getByRole("cell", { name: "engine:true" }).waitFor();
-    assert.equal(await region(page, "Caveats").getByRole("listitem").count(), 2);
+    assert.match(await region(page, "Caveats").innerText(), /may have seen[^]*can demand a name/);
     assert.match((await region(page, "Left out").textContent()) ?? "", /Reword the notes/);
     await fitsAPhone();
 

@@ -142,6 +142,8 @@ async fn check(world: &World, example: &String, beside: &[String]) -> Result<(),
             let value = match name {
                 "NATS_URL" => "nats://example.invalid:4222",
                 _ if name.ends_with("_URL") => "https://example.invalid/",
+                // No two admin tokens may have one value.
+                "ALICE_TOKEN" => "a-token-that-only-alice-has",
                 _ => "bmV3LXNlY3JldC1uZXctc2VjcmV0LW5ldy1zZWNyZXQt",
             };
             command.env(name, value);

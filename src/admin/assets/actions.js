@@ -5,6 +5,7 @@ import { confirmed } from "./dialog.js";
 import { h } from "./dom.js";
 import { capitalised } from "./format.js";
 import { disableBriefly, isIntended } from "./guard.js";
+import { discardDraft } from "./notes.js";
 import { refresh, runHref } from "./router.js";
 import { toast } from "./toast.js";
 
@@ -31,6 +32,8 @@ function actionButton(label, segments, { style, question, opensRun, key = label,
     try {
       /** @type {{message: string, run: string | null}} */
       const { message, run } = await post(path, body?.(button));
+      const note = button.closest("article")?.querySelector("textarea")?.dataset.note;
+      if (note) discardDraft(note);
       disableBriefly(button);
       if (run && opensRun) location.hash = runHref(run);
       const isElsewhere = run && location.hash !== runHref(run);

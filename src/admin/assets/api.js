@@ -1,5 +1,7 @@
 // Calls to /api. The browser adds the cookie.
 
+import { noteAccess } from "./access.js";
+
 const TIMEOUT_MS = 20_000;
 
 export class ApiError extends Error {
@@ -19,6 +21,7 @@ async function call(path, init) {
   );
   // To a browser that is signed out, the same address serves the sign-in page.
   if (response.status === 401) location.reload();
+  noteAccess(response.headers);
   const body = await response.json().catch(() => null);
   if (response.ok && body) return body;
   throw new ApiError(

@@ -5,9 +5,11 @@ import { closeDialogs } from "./dialog.js";
 import { byId, h } from "./dom.js";
 import { capitalised } from "./format.js";
 import { redraw } from "./guard.js";
+import { renderMarkdown } from "./markdown.js";
 import { patchChildren } from "./patch.js";
 import { currentRoute, href } from "./router.js";
 import { navLinks, sectionOf } from "./sections.js";
+import { uncoverLastPressed } from "./toast.js";
 import { empty, notice } from "./widgets.js";
 
 /** @import { Status } from "./types.js" */
@@ -39,6 +41,7 @@ function draw(view) {
     byId("stale-notice").replaceChildren();
   };
   redraw(change, loaded === undefined);
+  uncoverLastPressed();
 }
 
 /** @param {unknown} error */
@@ -59,6 +62,7 @@ async function load() {
   try {
     if (!section) throw new ApiError("There is no such page.", 404);
     const view = await section.page(route, status);
+    await renderMarkdown(view);
     if (loadNumber !== latest) return;
     draw(view);
     loaded = address;

@@ -14,7 +14,7 @@ import { notice, select } from "./widgets.js";
 export function newRunButton(agents) {
   const attributes = {
     type: "button",
-    class: "primary",
+    class: "primary needs-write",
     disabled: agents.length === 0,
     onclick: () => ask(agents),
   };

@@ -5,6 +5,7 @@ import { backtestHref, outcome } from "./backtest-parts.js";
 import { diffView } from "./diff.js";
 import { h } from "./dom.js";
 import { compact, count, dollars, duration } from "./format.js";
+import { markdown } from "./markdown.js";
 import { badge, card, facts, output, pageHead, prose, runLink } from "./widgets.js";
 
 /** @import { BacktestCase } from "./types.js" */
@@ -32,7 +33,7 @@ export async function backtestCasePage(reportId, caseId) {
       h("a", { href: backtestHref(backtest) }, `the backtest of ${agent}`),
       ".",
     ]),
-    card("Request", null, request === null ? remark(REMOVED_CASE) : prose(request), tests.length > 0 && testList),
+    card("Request", null, request === null ? remark(REMOVED_CASE) : markdown(request), tests.length > 0 && testList),
     shown.results.map((result) => resultCard(result, shown)),
   );
 }

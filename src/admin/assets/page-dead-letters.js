@@ -5,6 +5,7 @@ import { get } from "./api.js";
 import { cardList } from "./card-list.js";
 import { h } from "./dom.js";
 import { capitalised } from "./format.js";
+import { markdown } from "./markdown.js";
 import { empty, facts, pageHead, runLink, tag, time } from "./widgets.js";
 
 /** @import { DeadLetter, Page } from "./types.js" */
@@ -22,7 +23,7 @@ export async function deadLettersPage() {
     "div",
     {},
     pageHead("Dead letters", "A retry resumes a run from its last good step, or sends a reply again."),
-    cardList("letters", letters.map(deadLetterCard), "This dead letter has been retried or dropped."),
+    cardList("letters", letters.map(deadLetterCard), "This dead letter has been closed."),
     letters.length === 0 && h("div", { class: "card" }, none),
   );
 }
@@ -44,8 +45,8 @@ function deadLetterCard(letter) {
     h("header", {}, about),
     facts([
       ["Cause", h("strong", {}, capitalised(letter.cause))],
-      ["Fix", letter.cure],
-      [isRun ? "Request" : "Reply", h("div", { class: "prose brief" }, letter.text)],
+      ["Fix", markdown(letter.cure)],
+      [isRun ? "Request" : "Reply", markdown(letter.text, "brief")],
     ]),
     h("footer", { class: "actions" }, retryButton(letter), dropButton(letter)),
   );

@@ -2,9 +2,9 @@
 
 import { get } from "./api.js";
 import { h } from "./dom.js";
-import { NONE, capitalised, number } from "./format.js";
+import { NONE, capitalised, count, moment, number } from "./format.js";
 import { href } from "./router.js";
-import { card, empty, pageHead, table, time } from "./widgets.js";
+import { card, empty, notice, pageHead, table, time } from "./widgets.js";
 
 /** @import { Ignored, Page } from "./types.js" */
 /** @import { Column } from "./widgets.js" */
@@ -21,8 +21,8 @@ const COLUMNS = [
 
 /** @type {Page} */
 export async function ignoredPage() {
-  /** @type {{events: Ignored[]}} */
-  const { events } = await get("ignored");
+  /** @type {{events: Ignored[], since: string | null, unanswered: number}} */
+  const { events, since, unanswered } = await get("ignored");
   const list =
     events.length > 0
       ? table(COLUMNS, events, ({ source, place, agent, reason }) =>
@@ -30,8 +30,8 @@ export async function ignoredPage() {
         )
       : empty(
           "question",
-          "Nothing was ignored lately",
-          "Events that are refused or filtered out are listed here.",
+          "Nothing is listed",
+          "Events that are refused, repeated or filtered out appear here.",
         );
   const runs = (/** @type {string} */ status) => h("a", { href: href("runs", { status }) }, `${status} runs`);
   const advice = h(
@@ -59,9 +59,22 @@ export async function ignoredPage() {
     {},
     pageHead(
       "Why did nothing happen?",
-      "Recent events that were refused or filtered out. Their text is not kept.",
+      "Recent events that were refused, repeated or filtered out. Their text is not kept.",
     ),
+    coverage(since, unanswered),
     h("div", { class: "card flush" }, list),
     card("If yours is not here", null, advice),
+  );
+}
+
+/** Says what the list cannot know. @param {string | null} since @param {number} unanswered */
+function coverage(since, unanswered) {
+  const silent = unanswered > 0 && `${count(unanswered, "daemon")} did not answer, so events may be missing. `;
+  if (since === null) return notice("warn", silent || "No running daemon takes events.");
+  return notice(
+    silent ? "warn" : "quiet",
+    silent,
+    h("strong", {}, "This list goes back to ", h("time", { datetime: since }, moment(since)), ". "),
+    "A daemon forgets it when it restarts, and keeps only the latest 200 kinds of event and 20 unknown hooks.",
   );
 }

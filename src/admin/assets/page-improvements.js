@@ -1,6 +1,6 @@
 // Changes that won a trial and wait for a person, how each version did on live work, and what was decided.
 
-import { get } from "./api.js";
+import { ApiError, get } from "./api.js";
 import { cardList } from "./card-list.js";
 import { h } from "./dom.js";
 import { number } from "./format.js";
@@ -15,6 +15,8 @@ const PAGE_SIZE = 10;
 
 /** @type {Page} */
 export async function improvementsPage({ query }) {
+  const only = query.get("proposal");
+  if (only) return oneProposal(only);
   /** @type {[{proposals: Proposal[]}, {agents: AgentLog[]}]} */
   const [{ proposals }, { agents }] = await Promise.all([get("proposals"), get("versions")]);
   const undecided = ["open", "stale"].flatMap((state) => proposals.filter((each) => each.state === state));
@@ -32,7 +34,7 @@ export async function improvementsPage({ query }) {
     h("a", { class: "button", href: href("improvements", { shown: String(shown + PAGE_SIZE) }) }, "Show more"),
     `These are the newest ${number(shown)} of ${number(decided.length)}.`,
   );
-  const part = (/** @type {string} */ title) => h("h2", { class: "part", "data-key": title }, title);
+  const part = (/** @type {string} */ title) => h("h2", { class: "page-part", "data-key": title }, title);
   return h(
     "div",
     {},
@@ -45,4 +47,14 @@ export async function improvementsPage({ query }) {
     decided.slice(0, shown).map(proposalCard),
     decided.length > shown && more,
   );
+}
+
+/** The page that a link to a proposal opens. @param {string} id */
+async function oneProposal(id) {
+  /** @type {{proposals: Proposal[]}} */
+  const { proposals } = await get("proposals");
+  const proposal = proposals.find((each) => each.id === id);
+  if (!proposal) throw new ApiError(`There is no proposal ${id}.`, 404);
+  const all = h("a", { class: "button", href: href("improvements") }, "Show all");
+  return h("div", { "data-key": id }, pageHead("Improvements", "One proposal.", all), proposalCard(proposal));
 }

@@ -5,8 +5,8 @@ import { get, pathOf } from "./api.js";
 import { errorCurve } from "./charts.js";
 import { diffView } from "./diff.js";
 import { h } from "./dom.js";
-import { emphasised } from "./emphasis.js";
 import { capitalised, count, dollars, duration, moment, number, totalTokens, words } from "./format.js";
+import { markdown } from "./markdown.js";
 import { href } from "./router.js";
 import { commandRecord } from "./run-commands.js";
 import { gradeList } from "./run-grades.js";
@@ -24,10 +24,10 @@ export async function runPage({ id }, pendingStatus) {
   const letter = await deadLetterOf(run);
   const grades = gradeList(run);
   const main = [
-    card("Request", null, prose(run.request)),
+    card("Request", null, markdown(run.request)),
     goalCard(run),
-    run.reply && card("Reply", run.dry_run && "Not published", emphasised(run.reply)),
-    run.answer_so_far && card("Answer so far", "Not yet checked", prose(run.answer_so_far)),
+    run.reply && card("Reply", run.dry_run && "Not published", markdown(run.reply)),
+    run.answer_so_far && card("Answer so far", "Not yet checked", markdown(run.answer_so_far)),
     reportCard(run),
     (run.steps.length > 0 || run.stop === null) &&
       card("Steps", null, run.steps.length > 0 && stepTree(run), run.stop === null && progress(run, status)),
@@ -60,7 +60,7 @@ export async function runPage({ id }, pendingStatus) {
       run.stop === null ? cancelButton(run.id) : rerunButton(run.id),
     ),
     waitingNotice(run),
-    letter && notice("bad", h("strong", {}, capitalised(letter.cause)), h("p", {}, letter.cure)),
+    letter && notice("bad", h("strong", {}, capitalised(letter.cause)), markdown(letter.cure)),
     h("div", { class: "columns", "data-key": "columns" }, h("div", {}, main), h("div", {}, aside)),
   );
 }

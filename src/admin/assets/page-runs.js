@@ -7,6 +7,7 @@ import { NONE, capitalised, compact, count, dollars, totalTokens } from "./forma
 import { newRunButton } from "./new-run.js";
 import { href, runHref } from "./router.js";
 import { badge, empty, pageHead, select, table, tag, time } from "./widgets.js";
+import { ZONE } from "./zone.js";
 
 /** @import { Agent, Page, Run } from "./types.js" */
 /** @import { Column } from "./widgets.js" */
@@ -14,7 +15,7 @@ import { badge, empty, pageHead, select, table, tag, time } from "./widgets.js";
 /** @typedef {{runs: Run[], next: string | number | null}} Listing */
 
 const PAGE_SIZE = 25;
-const FILTERS = ["agent", "status", "thread", "since", "until"];
+const FILTERS = ["search", "agent", "status", "thread", "since", "until"];
 const STATUSES = "queued running waiting passed done unmet ungraded ignored cancelled dead".split(" ");
 
 /** @type {Column<Run>[]} */
@@ -37,7 +38,7 @@ const COLUMNS = [
 export async function runsPage({ query }, status) {
   const filters = Object.fromEntries(FILTERS.map((name) => [name, query.get(name) ?? ""]));
   const before = query.get("before") ?? "";
-  const listing = get("runs", { ...filters, before, limit: String(PAGE_SIZE) }).then(
+  const listing = get("runs", { ...filters, before, zone: ZONE, limit: String(PAGE_SIZE) }).then(
     (found) => results(found, filters, before),
     (error) => {
       // The form must stay, so that a mistyped filter can be put right.
@@ -49,7 +50,7 @@ export async function runsPage({ query }, status) {
   return h(
     "div",
     {},
-    pageHead("Runs", "Newest first. The list keeps itself up to date.", newRunButton(agents)),
+    pageHead("Runs", `Newest first, and kept up to date. Since and Until go by the time in ${ZONE}.`, newRunButton(agents)),
     filterForm(filters, agents),
     h("section", { class: "card flush", "aria-label": "Runs" }, list),
   );
@@ -82,12 +83,13 @@ function filterForm(filters, agents) {
   return h(
     "form",
     { class: "filters", role: "search", onchange: apply, onsubmit: apply },
+    text("search", "Words of a request or a reply"),
     choice(
       "agent",
       agents.map(({ name }) => name),
     ),
     choice("status", STATUSES),
-    text("since", "2h, or a date"),
+    text("since", "today, or 2h"),
     text("until", "YYYY-MM-DD"),
     text("thread", "agent/slack/…"),
     h("button", { hidden: true }, "Apply"),

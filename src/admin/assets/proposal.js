@@ -4,6 +4,8 @@ import { acceptButton, rejectButton } from "./actions.js";
 import { fullDiff } from "./diff.js";
 import { h } from "./dom.js";
 import { capitalised, compact, count, dollars, interval, number, percent, words } from "./format.js";
+import { markdown } from "./markdown.js";
+import { noteField } from "./notes.js";
 import { badge, facts, notice, externalLink, output, prose, runLink, table, time } from "./widgets.js";
 
 /** @import { Child } from "./dom.js" */
@@ -49,7 +51,7 @@ export function proposalCard(proposal) {
     ".",
   );
   const decision = [
-    h("label", {}, "Note (a rejection's goes to the next proposer)", h("textarea", { rows: 2 })),
+    noteField(id, "Note (a rejection's goes to the next proposer)"),
     h("footer", { class: "actions" }, state === "open" && acceptButton(proposal), rejectButton(id)),
   ];
   return h(
@@ -99,7 +101,7 @@ function changeAndTrial({ reason, diff, trial, finding, tried }) {
     "div",
     { class: "matter" },
     h("h3", {}, "The proposer's reason (a model's words, unchecked)"),
-    prose(reason),
+    markdown(reason),
     h("h3", {}, "The change"),
     fullDiff(diff),
     h("h3", {}, "The trial, on cases that the proposer never saw"),

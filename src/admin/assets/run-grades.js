@@ -2,10 +2,10 @@
 
 import { diffView } from "./diff.js";
 import { h } from "./dom.js";
-import { emphasised } from "./emphasis.js";
 import { number, words } from "./format.js";
 import { icon } from "./icons.js";
-import { output, prose, tag, toneOf } from "./widgets.js";
+import { markdown } from "./markdown.js";
+import { output, tag, toneOf } from "./widgets.js";
 
 /** @import { Grade, RunDetail } from "./types.js" */
 
@@ -36,7 +36,7 @@ function criterion(grade) {
     "li",
     { "data-key": id },
     mark(grade),
-    h("div", { class: "grow" }, head, reason && emphasised(reason), log),
+    h("div", { class: "grow" }, head, reason && markdown(reason), log),
   );
 }
 
@@ -56,7 +56,7 @@ export function gradeList({ attempts, best_index: best }) {
         "details",
         { class: "made" },
         h("summary", { class: "muted" }, "What it answered"),
-        prose(answer),
+        markdown(answer),
         diff && diffView(diff),
       );
     return h(

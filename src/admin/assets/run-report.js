@@ -1,26 +1,22 @@
 // What was checked of the best attempt, and what was not.
 
 import { h } from "./dom.js";
-import { inline } from "./emphasis.js";
+import { markdown } from "./markdown.js";
 import { mark } from "./run-grades.js";
 import { card } from "./widgets.js";
 
 /** @import { ReportRow, RunDetail } from "./types.js" */
 
-/** The report escapes what Markdown would take for a link or a tag. @param {string} markdown */
-const text = (markdown) =>
-  inline(markdown.replace(/(`[^`]*`)|\\([\\<(])/g, (_, code, escaped) => code ?? escaped));
-
 /** @param {ReportRow} row */
 function item(row) {
   const details = row.details.map((detail) =>
-    h("div", { class: "prose" }, h("span", { class: "muted" }, `${detail.label}: `), text(detail.text)),
+    h("div", {}, h("span", { class: "muted" }, `${detail.label}: `), markdown(detail.text, "inline")),
   );
   return h(
     "li",
     { "data-key": row.id },
     mark(row),
-    h("div", { class: "grow" }, h("strong", {}, row.id), h("div", { class: "prose" }, text(row.result)), details),
+    h("div", { class: "grow" }, h("strong", {}, row.id), markdown(row.result), details),
   );
 }
 
@@ -31,7 +27,7 @@ const section = (title, items) =>
 /** @param {RunDetail} run */
 export function reportCard({ report, diff }) {
   if (!report || !diff) return null;
-  const gaps = report.not_checked.map((gap) => h("li", {}, h("div", { class: "prose" }, text(gap))));
+  const gaps = report.not_checked.map((gap) => h("li", {}, markdown(gap)));
   const [commit, base] = [report.commit, report.base].map((id) => id?.slice(0, 12));
   return card(
     "What was checked",

@@ -4,6 +4,7 @@
 import { h } from "./dom.js";
 import { compact, dollars, duration, moment, number, sumKnown } from "./format.js";
 import { icon } from "./icons.js";
+import { moreButtons } from "./run-input.js";
 import { output, tag } from "./widgets.js";
 
 /** @import { RunDetail, Step } from "./types.js" */
@@ -56,8 +57,8 @@ function meters(steps) {
   );
 }
 
-/** @param {Step} step @param {HTMLElement[]} [children] */
-function stepItem(step, children = []) {
+/** @param {string} run Its ID. @param {Step} step @param {HTMLElement[]} [children] */
+function stepItem(run, step, children = []) {
   const text = step.text?.trim() ? step.text : "";
   const preview = text && h("span", { class: "muted" }, ` ${text.slice(0, 160)}`);
   const line = [
@@ -67,20 +68,23 @@ function stepItem(step, children = []) {
     meters([step]),
   ];
   const attributes = { class: `step ${step.kind}${step.is_error ? " is-error" : ""}` };
+  const more = moreButtons(run, step);
   return h(
     "li",
     {},
-    text ? h("details", {}, h("summary", attributes, line), output(text)) : h("div", attributes, line),
+    text || more
+      ? h("details", {}, h("summary", attributes, line), text && output(text), more)
+      : h("div", attributes, line),
     children.length > 0 && h("ol", {}, children),
   );
 }
 
 /**
  * One attempt's steps, each under the model's reply that led to it.
- * @param {Step[]} steps @param {number} depth How many sub-agents the attempt is within.
+ * @param {string} run @param {Step[]} steps @param {number} depth How many sub-agents the attempt is within.
  * @returns {HTMLElement[]}
  */
-function callItems(steps, depth) {
+function callItems(run, steps, depth) {
   return groupByPath(steps, depth * PATH_LENGTH_PER_SUBAGENT + 1).flatMap(({ position, steps: inCall }) => {
     // A summary for a new conversation is a reply too, and may share the call's number. So may all of an
     // engine's replies, and its answer.
@@ -89,9 +93,9 @@ function callItems(steps, depth) {
     );
     return [
       // What comes before the reply, such as a fault, was not caused by it.
-      ...stepItems(inCall.slice(0, replies[0]), depth),
+      ...stepItems(run, inCall.slice(0, replies[0]), depth),
       ...replies.map((at, nth) =>
-        stepItem(inCall[at], stepItems(inCall.slice(at + 1, replies[nth + 1]), depth)),
+        stepItem(run, inCall[at], stepItems(run, inCall.slice(at + 1, replies[nth + 1]), depth)),
       ),
     ];
   });
@@ -99,9 +103,9 @@ function callItems(steps, depth) {
 
 /**
  * Sub-agents that work at once have their steps interleaved, so each one's are gathered where it began.
- * @param {Step[]} steps @param {number} depth
+ * @param {string} run @param {Step[]} steps @param {number} depth
  */
-function stepItems(steps, depth) {
+function stepItems(run, steps, depth) {
   const subagentOf = (/** @type {Step} */ { within, path }) =>
     within.length > depth ? path[depth * PATH_LENGTH_PER_SUBAGENT + 2] : undefined;
   // Sub-agents that work together are listed in the order of their calls, whichever was quickest.
@@ -109,17 +113,20 @@ function stepItems(steps, depth) {
   const seen = new Set();
   return steps.flatMap((step) => {
     const subagent = subagentOf(step);
-    if (subagent === undefined) return [stepItem(step)];
+    if (subagent === undefined) return [stepItem(run, step)];
     if (seen.has(subagent)) return [];
     const position = positions[seen.size];
     seen.add(subagent);
     const own = steps.filter((other) => subagentOf(other) === position);
-    return [subagentItem(position, own, depth + 1)];
+    return [subagentItem(run, position, own, depth + 1)];
   });
 }
 
-/** @param {number} position Counted from 1. @param {Step[]} steps @param {number} depth The number of enclosing sub-agents, including this one. */
-function subagentItem(position, steps, depth) {
+/**
+ * @param {string} run @param {number} position Counted from 1. @param {Step[]} steps
+ * @param {number} depth The number of enclosing sub-agents, including this one.
+ */
+function subagentItem(run, position, steps, depth) {
   const name = h("strong", {}, steps[0].within[depth - 1]);
   const summary = h(
     "summary",
@@ -127,7 +134,9 @@ function subagentItem(position, steps, depth) {
     h("span", { class: "grow actions" }, name, tag(`sub-agent ${position}`)),
     meters(steps),
   );
-  const items = groupByPath(steps, depth * PATH_LENGTH_PER_SUBAGENT).flatMap((attempt) => callItems(attempt.steps, depth));
+  const items = groupByPath(steps, depth * PATH_LENGTH_PER_SUBAGENT).flatMap((attempt) =>
+    callItems(run, attempt.steps, depth),
+  );
   return h(
     "li",
     { "data-key": `sub-agent ${position}` },
@@ -154,14 +163,14 @@ function attemptItem(run, position, steps) {
   return h(
     "li",
     { "data-key": position },
-    h("details", { class: "attempt", open }, summary, h("ol", {}, callItems(steps, 0))),
+    h("details", { class: "attempt", open }, summary, h("ol", {}, callItems(run.id, steps, 0))),
   );
 }
 
 /** @param {RunDetail} run */
 export function stepTree(run) {
   const items = groupByPath(run.steps, 0).flatMap(({ position, steps }) =>
-    position ? attemptItem(run, position, steps) : steps.map((step) => stepItem(step)),
+    position ? attemptItem(run, position, steps) : steps.map((step) => stepItem(run.id, step)),
   );
   return h("ol", { class: "tree" }, items);
 }

@@ -5,6 +5,7 @@
  * @property {Daemon[]} daemons
  * @property {string} nats_version
  * @property {Agent[]} agents
+ * @property {{waiting: number, in_hand: number}} queue The sum of the agents' queues.
  * @property {{waiting: number, in_hand: number}} outbox
  * @property {number} approvals
  * @property {number} dead_letters
@@ -37,14 +38,42 @@
  */
 
 /**
- * @typedef {object} Day One agent's ended runs on one UTC day.
- * @property {string} day
- * @property {string} agent
+ * @typedef {object} Figures All but `received` count only the runs that have ended.
+ * @property {number} received
  * @property {number} runs
  * @property {Record<string, number>} statuses
- * @property {number} attempts
+ * @property {number} graded
+ * @property {number} passed
+ * @property {number | null} pass_rate
+ * @property {number | null} attempts_per_run
  * @property {number} tokens
  * @property {number | null} cost_usd
+ */
+
+/** @typedef {Figures & {day: string, agent: string}} Day */
+/** @typedef {{since: string, zone: string, total: Figures, agents: Record<string, Figures>, days: Day[]}} Overview */
+
+/**
+ * @typedef {object} ModelInput
+ * @property {"turn" | "summary" | "intent" | "goal" | "judge" | "review" | "engine"} purpose
+ * @property {string} agent
+ * @property {string | null} model
+ * @property {boolean} answered
+ * @property {string | null} missing What could not be rebuilt, and why.
+ * @property {string | null} system
+ * @property {{name: string, description: string, parameters: object}[]} tools
+ * @property {SentMessage[]} messages
+ * @property {object | null} schema
+ */
+
+/**
+ * @typedef {object} SentMessage
+ * @property {"user" | "assistant" | "tool"} role
+ * @property {string} text
+ * @property {{name: string, arguments: string}[]} calls
+ * @property {string | null} tool
+ * @property {string | null} image
+ * @property {object[]} raw
  */
 
 /** @typedef {{input: number, cached_input: number, cache_write: number, output: number, estimated: boolean}} Tokens */
@@ -127,6 +156,9 @@
 
 /**
  * @typedef {object} Step
+ * @property {number} number
+ * @property {number | null} call The number of the model call that it tells of.
+ * @property {boolean} is_cut
  * @property {number[]} path Its attempt, then its model call, counted from 1. Either may be absent.
  *   A sub-agent's step goes on with that sub-agent's number, and then its own path.
  * @property {string[]} within The sub-agents that it is within, from the outside in.
@@ -147,10 +179,13 @@
  * @property {string} run
  * @property {string} agent
  * @property {string} thread
- * @property {"tool" | "criterion" | "review" | "split" | "publish" | "question" | "goal"} kind
+ * @property {"tool" | "criterion" | "review" | "split" | "publish" | "question" | "repository" | "goal"} kind
  * @property {string} text Markdown.
  * @property {string} requester
  * @property {string[]} approvers Who may decide, besides operators.
+ * @property {string} request What the run was asked to do.
+ * @property {boolean} approves_on_timeout
+ * @property {"always" | "without_note" | "no"} rejection_ends_run
  * @property {string} asked_at
  * @property {string} expires_at
  */
@@ -304,6 +339,7 @@
  * @typedef {object} Schedule
  * @property {string} id
  * @property {string} rule
+ * @property {string | null} paused
  * @property {{due: string, result: string, run: string | null} | null} last
  * @property {string[]} next
  */

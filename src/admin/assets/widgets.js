@@ -9,6 +9,9 @@ import { runHref } from "./router.js";
 /** @import { IconName } from "./icons.js" */
 /** @typedef {"good" | "warn" | "bad" | "busy" | "quiet"} Tone */
 
+/** A cell with more characters wraps, so that one long name cannot push the other columns out of view. */
+const MAX_UNBROKEN_CELL = 24;
+
 /** @type {Record<Tone, string[]>} */
 const STATES = {
   good: ["passed", "done", "sent", "merged", "ready", "active", "approved", "accepted"],
@@ -35,7 +38,7 @@ export const time = (at) => h("time", { datetime: at, title: moment(at) }, relat
 /** @param {string} id */
 export const runLink = (id) => h("a", { class: "mono", href: runHref(id) }, id.slice(0, 8));
 
-/** Anything but an http(s) address stays text. @param {string} url @param {string} text */
+/** Anything but an http(s) address stays text. @param {string} url @param {Child} text */
 export function externalLink(url, text) {
   const isWeb = /^https?:\/\//i.test(url);
   return isWeb
@@ -102,9 +105,11 @@ export function table(columns, rows, key) {
     h(
       "tr",
       { role: "row", "data-key": key(row) },
-      columns.map(({ name, cell, kind }) =>
-        h("td", { role: "cell", class: kind, "data-label": name }, cell(row)),
-      ),
+      columns.map(({ name, cell, kind }) => {
+        const element = h("td", { role: "cell", class: kind, "data-label": name }, cell(row));
+        if ((element.textContent ?? "").length > MAX_UNBROKEN_CELL) element.classList.add("long");
+        return element;
+      }),
     );
   return h("table", { role: "table" }, h("thead", {}, h("tr", {}, heads)), h("tbody", {}, rows.map(line)));
 }

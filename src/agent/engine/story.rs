@@ -127,7 +127,13 @@ fn work_so_far(run: &Run) -> Option<String> {
                     format!("- People {decision}: {} {arguments}", call.name),
                 ));
             }
-            EngineUpdate::Paused { .. } => has_unkept_work = false,
+            EngineUpdate::Paused { lost_because, .. } => {
+                has_unkept_work = lost_because.is_some();
+                if let Some(why) = lost_because {
+                    let line = format!("- Your changes to files were not kept, because {why}");
+                    lines.push((None, line));
+                }
+            }
             EngineUpdate::Plan(_) | EngineUpdate::Requested(_) => {}
         }
     }

@@ -63,7 +63,11 @@ pub enum Command {
     /// Make running daemons read their configuration again, as SIGHUP does
     Reload,
     /// Print a link that signs in to the dashboard
-    Dashboard,
+    Dashboard {
+        /// Sign in with the token of [admin_tokens.NAME], and not with the main one
+        #[arg(long)]
+        name: Option<String>,
+    },
     /// Run the local stand-ins for Slack, GitHub and a model that `init --stand-ins` points to
     StandIns(demo::practice::Options),
     /// Watch the real daemon work, against local stand-ins for Slack, GitHub and a model

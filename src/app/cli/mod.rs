@@ -21,6 +21,7 @@ mod logging;
 mod memory;
 mod proposals;
 mod run;
+mod run_calls;
 mod run_details;
 mod runs;
 mod schedules;
@@ -92,7 +93,10 @@ async fn execute(command: Command, path: &Path) -> anyhow::Result<ExitCode> {
         Command::Doctor { format } => return Ok(doctor(&with_agents()?, format.json).await),
         Command::Serve { role, log_format } => serve::serve(path, role, log_format).await?,
         Command::Reload => Session::with(without_agents()?, serve::reload).await?,
-        Command::Dashboard => Session::with(without_agents()?, status::dashboard).await?,
+        Command::Dashboard { name } => {
+            let print_link = async |session: &Session| status::dashboard(session, name).await;
+            Session::with(without_agents()?, print_link).await?;
+        }
         Command::Demo(options) => {
             logging::for_command(Redactor::default());
             demo::run(options).await?;

@@ -1,14 +1,19 @@
 //! Describes one run as lines of text, for `runs show` and `run --dry-run`.
 
 use ratchetd_core::redact::Redactor;
-use ratchetd_core::run::Run;
+use ratchetd_core::run::{Fact, Run};
 use ratchetd_core::text::name_of;
 
 use super::format::or_dash;
 use crate::runtime::ops::{Detail, Summary, trace};
 
-/// Describes the run's state, its request and each of its steps.
-pub fn history(run: &Run, summary: &Summary, redactor: &Redactor) -> Vec<String> {
+/// Describes the run's state, its request and each of its steps. `with_results` adds all that each tool returned.
+pub fn history(
+    run: &Run,
+    summary: &Summary,
+    with_results: bool,
+    redactor: &Redactor,
+) -> Vec<String> {
     let dry_run = if summary.dry_run {
         ", as a dry run"
     } else {
@@ -26,6 +31,14 @@ pub fn history(run: &Run, summary: &Summary, redactor: &Redactor) -> Vec<String>
     lines.extend(trace::block("request:", &summary.request));
     for entry in &run.entries {
         lines.extend(trace::lines(run, entry, redactor));
+        if with_results && let Fact::ToolReturned { result, .. } = entry.fact.innermost() {
+            // A secret of several lines would not be recognised once each line has its margin.
+            let text = redactor.redact(result.in_full());
+            lines.extend(trace::block(
+                &format!("    result of {}:", result.tool),
+                &text,
+            ));
+        }
     }
     lines
 }

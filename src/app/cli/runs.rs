@@ -7,10 +7,11 @@ use ratchetd_core::text::join;
 use serde_json::json;
 
 use super::format::Format;
-use super::run_details;
+
 use super::session::{Session, SessionCommand};
+use super::{run_calls, run_details};
 use crate::app::terminal::Terminal;
-use crate::runtime::ops::index::{self, Index};
+use crate::runtime::ops::page;
 use crate::runtime::ops::{self, Detail, Filter, Summary, WatchedRun};
 use crate::runtime::worker;
 
@@ -31,19 +32,9 @@ pub enum Command {
         #[command(flatten)]
         format: Format,
     },
-    /// Show a run's steps, grades, diff and reply
-    Show {
-        /// Its ID, or the start of it
-        id: String,
-        /// Show each step as it is recorded, until the run ends
-        #[arg(long, short)]
-        follow: bool,
-        /// Print only the best attempt's diff, for `git apply`
-        #[arg(long, conflicts_with = "json")]
-        diff: bool,
-        #[command(flatten)]
-        format: Format,
-    },
+    /// Show a run's steps, grades, diff and reply, or what its model was sent
+    #[command(after_help = "Example: ratchetd runs show 3fa9 --input 2")]
+    Show(Show),
     /// End a run, whether it is queued, running or waiting
     Cancel { id: String },
     /// Queue an ended run's request as a new run, in the same thread and with the agent's current version
@@ -69,6 +60,29 @@ pub enum Command {
         #[command(flatten)]
         filter: Filter,
     },
+}
+
+#[derive(clap::Args)]
+pub struct Show {
+    /// Its ID, or the start of it
+    id: String,
+    /// Show each step as it is recorded, until the run ends
+    #[arg(long, short)]
+    follow: bool,
+    /// Print only the best attempt's diff, for `git apply`
+    #[arg(long, group = "part", conflicts_with = "json")]
+    diff: bool,
+    /// List its model calls, with the numbers that --input takes
+    #[arg(long, group = "part", conflicts_with = "follow")]
+    calls: bool,
+    /// Print all that the model was sent in this call: the system prompt, the tools and every message
+    #[arg(long, value_name = "CALL", group = "part", conflicts_with = "follow")]
+    input: Option<usize>,
+    /// Print each tool's whole result among the steps
+    #[arg(long, group = "part", conflicts_with_all = ["follow", "json"])]
+    results: bool,
+    #[command(flatten)]
+    format: Format,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -99,12 +113,7 @@ impl SessionCommand for Command {
                 filter,
                 format,
             } => list(session, limit, &filter, format).await?,
-            Self::Show {
-                id,
-                diff,
-                follow,
-                format,
-            } => show(session, &id, diff, follow, format).await?,
+            Self::Show(arguments) => show(session, arguments).await?,
             Self::Cancel { id } => {
                 let watched = WatchedRun::find(store, &id).await?;
                 operator.cancel(&watched).await?;
@@ -142,8 +151,9 @@ async fn list(
     };
     let is_filtered = *filter != Filter::default();
     let runs = if is_filtered {
-        let candidates = Index::of(store).await?.candidates(filter, None).collect();
-        index::page(store, candidates, filter, limit).await?.runs
+        let candidates = page::candidates(store, filter).await?;
+        let page = page::read(store, candidates, filter, limit, &terminal.redactor);
+        page.await?.runs
     } else {
         // Finding the newest few runs is faster than reading the index.
         ops::list(store, limit).await?
@@ -182,16 +192,25 @@ fn row(run: &Summary, terminal: &Terminal) -> [String; 7] {
     ]
 }
 
-async fn show(
-    session: &Session,
-    id: &str,
-    only_diff: bool,
-    follow: bool,
-    format: Format,
-) -> anyhow::Result<()> {
+async fn show(session: &Session, arguments: Show) -> anyhow::Result<()> {
+    let Show {
+        id,
+        follow,
+        diff: only_diff,
+        calls,
+        input,
+        results: with_results,
+        format,
+    } = arguments;
     let store = &session.store;
     let terminal = &session.terminal;
-    let mut watched = WatchedRun::find(store, id).await?;
+    let mut watched = WatchedRun::find(store, &id).await?;
+    if calls {
+        return run_calls::list(session, &watched.run, format).await;
+    }
+    if let Some(number) = input {
+        return run_calls::show_input(session, &watched.run, number, format).await;
+    }
     if follow {
         // Steps stay out of output that a program will read.
         let print_step = |line| {
@@ -213,7 +232,12 @@ async fn show(
     } else if follow {
         terminal.print(run_details::results(&detail).join("\n"));
     } else {
-        let mut lines = run_details::history(&watched.run, &detail.summary, &terminal.redactor);
+        let mut lines = run_details::history(
+            &watched.run,
+            &detail.summary,
+            with_results,
+            &terminal.redactor,
+        );
         lines.extend(run_details::results(&detail));
         terminal.print(lines.join("\n"));
     }
@@ -223,9 +247,10 @@ async fn show(
 async fn export(session: &Session, filter: &Filter, format: ExportFormat) -> anyhow::Result<()> {
     let store = &session.store;
     let terminal = &session.terminal;
-    let newest_first: Vec<_> = Index::of(store).await?.candidates(filter, None).collect();
-    for sequence in newest_first.into_iter().rev() {
-        let Some(watched) = filter.load(store, sequence).await? else {
+    let newest_first = page::candidates(store, filter).await?;
+    for candidate in newest_first.into_iter().rev() {
+        let loaded = filter.load(store, candidate.request, &terminal.redactor);
+        let Some(watched) = loaded.await? else {
             continue;
         };
         match format {
@@ -237,7 +262,7 @@ async fn export(session: &Session, filter: &Filter, format: ExportFormat) -> any
             }
             ExportFormat::Trace => {
                 let mut trace = json!(Detail::of(store, &watched, &terminal.redactor).await?);
-                trace["entries"] = serde_json::to_value(&watched.run.entries)?;
+                trace["entries"] = serde_json::to_value(watched.run.entries_with_whole_files()?)?;
                 terminal.print_json(&trace)?;
             }
         }

@@ -45,10 +45,9 @@ fn row(schedule: &ScheduleSummary) -> [String; 4] {
         None => "-".to_owned(),
     };
     let next = schedule.next.iter().map(|due| due.format("%a %F %T"));
-    [
-        schedule.id.clone(),
-        schedule.rule.clone(),
-        last,
-        join(next, ", "),
-    ]
+    let next = match schedule.paused {
+        Some(_) => format!("paused; due {}", join(next, ", ")),
+        None => join(next, ", "),
+    };
+    [schedule.id.clone(), schedule.rule.clone(), last, next]
 }

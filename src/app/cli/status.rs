@@ -93,7 +93,7 @@ fn count_with_hint(count: usize, command: &str) -> String {
     }
 }
 
-pub async fn dashboard(session: &Session) -> anyhow::Result<()> {
+pub async fn dashboard(session: &Session, token_name: Option<String>) -> anyhow::Result<()> {
     let settings = &session.config.settings;
     anyhow::ensure!(
         settings.admin_listen.is_some(),
@@ -109,7 +109,11 @@ pub async fn dashboard(session: &Session) -> anyhow::Result<()> {
     let address = address
         .replace("0.0.0.0:", "127.0.0.1:")
         .replace("[::]:", "[::1]:");
-    let link = Token::of(settings)?.link(&address);
+    let token = match token_name {
+        Some(name) => Token::named(settings, &name)?,
+        None => Token::main(settings)?,
+    };
+    let link = token.link(&address);
     // `Terminal` would redact the token.
     writeln!(std::io::stdout(), "{link}")?;
     Ok(())

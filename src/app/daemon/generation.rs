@@ -9,7 +9,7 @@ use axum::Router;
 use super::health::HealthReporter;
 use super::shared::Shared;
 use crate::admin::telemetry::Exporter;
-use crate::admin::{Admin, Token};
+use crate::admin::{Admin, Tokens};
 use crate::config::Config;
 use crate::improve;
 use crate::integrations::{self, Purpose};
@@ -24,7 +24,6 @@ use crate::runtime::watchdog::Watchdog;
 use crate::runtime::worker::Worker;
 use crate::store::Store;
 
-const MAX_SWEEP_INTERVAL: Duration = Duration::from_secs(3600);
 const MAX_FIRST_SWEEP_DELAY: Duration = Duration::from_secs(60);
 
 pub struct Generation {
@@ -62,9 +61,9 @@ impl Generation {
     ) -> anyhow::Result<Self> {
         let store = &shared.store;
         let settings = &config.settings;
-        // The token may be created here, so it comes before the redactor that must mask it.
-        let token = match shared.admin_address {
-            Some(_) => Some(Token::of(settings)?),
+        // A token may be created here, so this comes before the redactor that must mask it.
+        let tokens = match shared.admin_address {
+            Some(_) => Some(Tokens::of(settings)?),
             None => None,
         };
         let redactor = Arc::new(config.redactor());
@@ -94,15 +93,19 @@ impl Generation {
         )
         .await?;
 
-        let admin_routes = match token {
-            Some(token) => Admin::routes(Admin {
-                config: config.clone(),
-                store: store.clone(),
-                redactor: redactor.clone(),
-                activity: shared.activity.clone(),
-                run_cache: shared.run_cache.clone(),
-                token,
-            }),
+        let admin_routes = match tokens {
+            Some(tokens) => {
+                let admin = Admin {
+                    config: config.clone(),
+                    store: store.clone(),
+                    redactor: redactor.clone(),
+                    activity: shared.activity.clone(),
+                    run_cache: shared.run_cache.clone(),
+                    tokens,
+                };
+                admin.end_sessions_of_former_tokens().await;
+                admin.routes()
+            }
             None => Router::new(),
         };
         let webhook_routes = intake.routes();
@@ -201,10 +204,13 @@ fn shortest_poll(config: &Config) -> Option<Duration> {
 
 async fn sweep_old_runs(config: Arc<Config>, store: Store, activity: Arc<Activity>) {
     let retention = &config.settings.retention;
-    let interval = (retention.runs / 4).min(MAX_SWEEP_INTERVAL);
+    let daemon = config.settings.daemon_id();
+    let interval = store.retention().interval(retention);
+    let mut memory = Default::default();
     tokio::time::sleep(interval.min(MAX_FIRST_SWEEP_DELAY)).await;
     loop {
-        match store.retention().sweep(retention).await {
+        let sweep = store.retention().sweep(retention, &daemon, &mut memory);
+        match sweep.await {
             Ok(()) => activity.clear("retention"),
             Err(error) => {
                 activity.warn("retention", format!("old runs cannot be removed: {error}"))

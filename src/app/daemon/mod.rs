@@ -114,11 +114,25 @@ impl Daemon {
         let roll_calls = daemons.answer_roll_calls(presence).await?;
         self.listeners.spawn_until_stop(roll_calls);
 
+        let shared = self.shared.clone();
+        let mut searches = daemons.queries(Topic::FindRuns).await?;
+        self.listeners.spawn_until_stop(async move {
+            while let Some(query) = searches.next().await {
+                let answer = match query.question() {
+                    Some(asked) => shared.run_cache.find(&shared.store, &asked).await.ok(),
+                    None => None,
+                };
+                // With no answer, the command reads the store itself.
+                query.answer(&answer).await;
+            }
+        });
+
         let activity = self.shared.activity.clone();
+        let id = self.shared.id.clone();
         let mut queries = daemons.queries(Topic::IgnoredEvents).await?;
         self.listeners.spawn_until_stop(async move {
             while let Some(query) = queries.next().await {
-                query.answer(&activity.ignored_events()).await;
+                query.answer(&activity.ignored_events(&id)).await;
             }
         });
         Ok(())

@@ -3,6 +3,7 @@
 //! Each table has a file, which holds its keys, its validation and the list of its secrets. A new table is a
 //! field of [`Settings`], and a line in each of `resolve_secrets` and `validate`.
 
+mod admin_tokens;
 mod alerts;
 mod calendar;
 mod env_file;
@@ -31,6 +32,7 @@ use ratchetd_core::harness::Pattern;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use self::admin_tokens::AdminToken;
 use self::alerts::{Alerts, Watchdog};
 pub use self::calendar::{Calendar, CalendarSource};
 use self::env_file::Variables;
@@ -69,6 +71,8 @@ pub struct Settings {
     pub admin_listen: Option<SocketAddr>,
     /// The token for the dashboard and the API. One is generated if this is not set.
     pub admin_token: Option<Secret>,
+    /// Further tokens, each with the name that the audit log gives to whoever uses it.
+    pub admin_tokens: BTreeMap<String, AdminToken>,
     /// A file of NAME=value lines. It supplies the variables that secrets name, where the environment does not.
     pub env_file: Option<PathBuf>,
     pub telemetry: Telemetry,
@@ -106,6 +110,7 @@ impl Default for Settings {
             listen: (Ipv4Addr::LOCALHOST, 8080).into(),
             admin_listen: None,
             admin_token: None,
+            admin_tokens: BTreeMap::new(),
             env_file: None,
             telemetry: Telemetry::default(),
             nats: Nats::default(),
@@ -187,6 +192,10 @@ impl Settings {
     /// Every secret must pass through here, or it is neither redacted from output nor hidden from commands.
     fn resolve_secrets(&mut self, mut resolver: SecretResolver<'_>) {
         resolver.add("admin_token", SecretUse::Always, &mut self.admin_token);
+        for (name, table) in &mut self.admin_tokens {
+            let key = format!("admin_tokens.{name}.token");
+            resolver.add(key, SecretUse::Always, [&mut table.token]);
+        }
         self.nats.resolve_secrets(&mut resolver);
         self.alerts.resolve_secrets(&mut resolver);
         if let Some(slack) = &mut self.slack {
@@ -241,6 +250,7 @@ impl Settings {
         if let Some(slack) = &self.slack {
             slack.validate(validator);
         }
+        validate_entry_names("admin_tokens", &self.admin_tokens, validator);
         validate_entry_names("calendars", &self.calendars, validator);
         validate_entry_names("mailboxes", &self.mailboxes, validator);
         validate_entry_names("webhooks", &self.webhooks, validator);

@@ -3,6 +3,7 @@
 mod evidence;
 mod panel;
 mod probe;
+mod rebuild;
 mod request;
 mod verdict;
 
@@ -12,6 +13,7 @@ use ratchetd_core::conversation::{Finish, Prompt, Reply};
 use ratchetd_core::fault::Fault;
 use ratchetd_core::harness::{Criterion, ModelSettings, Rubric};
 use ratchetd_core::run::{Fact, Vote};
+pub use rebuild::{needs_whole_diff, next_judge_prompt};
 pub use request::{Question, QuestionKind, test_change_statement};
 pub use verdict::{parse as parse_verdict, schema as verdict_schema};
 

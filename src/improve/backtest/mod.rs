@@ -4,6 +4,7 @@
 //! case. Each of them stores what it learns, so a backtest that is cut short goes on from where it was.
 
 pub mod cases;
+mod copies;
 mod estimate;
 pub mod hidden;
 mod request;
@@ -153,7 +154,10 @@ async fn try_sides(
     confirm: impl AsyncFnOnce() -> anyhow::Result<bool>,
 ) -> anyhow::Result<Option<Report>> {
     let trials = Trials::load(improver, salt, sides, &mined.cases, plan.budget).await?;
-    let warnings = warnings(improver, sides);
+    let mut warnings = warnings(improver, sides);
+    let harnesses: Vec<_> = sides.iter().map(|side| &side.harness).collect();
+    let finding = copies::warnings(improver, &plan.repo, &harnesses, &mined.cases);
+    warnings.extend(Box::pin(finding).await?);
     if trials.has_work_left() {
         for warning in &warnings {
             improver.report(format!("warning: {warning}"));

@@ -2,7 +2,7 @@
 
 use chrono::TimeDelta;
 use ratchetd_core::command::ThreadCommand;
-use ratchetd_core::event::{Origin, RepoName, Service, Timestamp};
+use ratchetd_core::event::{Origin, RepoName, Request, Service, Timestamp};
 use ratchetd_core::run::PullState;
 
 use super::addressees::Addressees;
@@ -21,6 +21,8 @@ pub struct Dispatcher<'a> {
     pub forge: ForgeKind,
     /// The account that replies are posted from, if it is known yet.
     pub own_login: Option<&'a str>,
+    /// Whether a webhook brought the events, and not a search.
+    pub is_live: bool,
 }
 
 impl Dispatcher<'_> {
@@ -113,7 +115,7 @@ impl Dispatcher<'_> {
         }
         let mut is_new = false;
         for request in &requests {
-            is_new |= self.context.submit(request).await?;
+            is_new |= self.submit(request, &event.repo.name).await?;
         }
         Ok(is_new)
     }
@@ -164,7 +166,7 @@ impl Dispatcher<'_> {
             let reason = if self.could_loop(merge) {
                 "the merged pull request was opened by an agent that merges start, so this could loop"
             } else if let Some(request) = merges::request(subscriber, merge) {
-                is_new |= self.context.submit(&request).await?;
+                is_new |= self.submit(&request, repo).await?;
                 continue;
             } else {
                 "it was merged into a branch that `on_merge` does not watch"
@@ -235,7 +237,17 @@ impl Dispatcher<'_> {
             if !is_within_limit {
                 request.past_limit = Some(format!("`runs_per_day`, which is {limit}"));
             }
-            is_new |= self.context.submit(&request).await?;
+            is_new |= self.submit(&request, &failure.repo.name).await?;
+        }
+        Ok(is_new)
+    }
+
+    /// Returns false if the request is a duplicate.
+    async fn submit(&self, request: &Request, repo: &RepoName) -> Result<bool, Error> {
+        let is_new = self.context.submit(request).await?;
+        if !is_new && self.is_live {
+            let activity = &self.context.activity;
+            activity.record_repeat(self.forge.service.id, &repo.to_string(), request.agent());
         }
         Ok(is_new)
     }

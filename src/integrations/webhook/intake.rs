@@ -49,6 +49,8 @@ impl WebhookIntake {
         let event = self.scheme.verify(&head.headers, body, Utc::now())?;
         let body = event.json().map_err(Refusal::Malformed)?;
 
+        let activity = &self.context.activity;
+        let path = format!("/hooks/{}", self.name);
         let mut is_wanted = false;
         let mut result = Ok(());
         for agent in self.context.config.agents.values() {
@@ -60,17 +62,21 @@ impl WebhookIntake {
             };
             is_wanted = true;
             match Match::new(agent, trigger, &event, &body) {
-                Ok(matched) => in_time(matched.submit(&self.context)).await?,
+                Ok(matched) => {
+                    if !in_time(matched.submit(&self.context)).await? {
+                        activity.record_repeat(SOURCE, &path, &agent.name);
+                    }
+                }
                 // One agent's pointer that leads nowhere must not cost another agent the event.
-                Err(refusal) => result = Err(refusal),
+                Err(refusal) => {
+                    activity.record_ignored(SOURCE, &path, Some(&agent.name), &refusal.kind());
+                    result = Err(refusal);
+                }
             }
         }
         if !is_wanted {
-            let path = format!("/hooks/{}", self.name);
             let reason = "no trigger names this webhook, or the event does not pass its filter";
-            self.context
-                .activity
-                .record_ignored(SOURCE, &path, None, reason);
+            activity.record_ignored(SOURCE, &path, None, reason);
         }
         result
     }

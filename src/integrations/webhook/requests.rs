@@ -46,8 +46,8 @@ impl<'a> Match<'a> {
         let key_at = |setting: &str, pointer: &str| match body.pointer(pointer) {
             Some(Value::String(text)) if !text.is_empty() => Ok(as_key(text)),
             Some(Value::Number(number)) => Ok(number.to_string()),
-            _ => Err(Refusal::Malformed(format!(
-                "the body has no text or number at {pointer}, which is {}'s `{setting}`",
+            _ => Err(Refusal::MissingKey(format!(
+                "the body has no text or number at {pointer}, which is {}'s `{setting}`; have the sender include it, or point `{setting}` at a value that every event has",
                 agent.name
             ))),
         };
@@ -70,11 +70,12 @@ impl<'a> Match<'a> {
         })
     }
 
-    pub async fn submit(&self, context: &IntakeContext) -> Result<(), Error> {
-        if let Some(thread) = self.choose_thread(&context.store).await? {
-            context.submit(&self.request(&thread)).await?;
+    /// Returns false if the event is a duplicate.
+    pub async fn submit(&self, context: &IntakeContext) -> Result<bool, Error> {
+        match self.choose_thread(&context.store).await? {
+            Some(thread) => context.submit(&self.request(&thread)).await,
+            None => Ok(false),
         }
-        Ok(())
     }
 
     /// Returns `None` if the event is already known to be a duplicate.

@@ -9,10 +9,12 @@ mod missed;
 mod past_triggers;
 mod receiving;
 mod schedule;
+mod unknown_hooks;
 
 use std::sync::Arc;
 
 use axum::Router;
+use axum::http::{Method, Uri};
 use axum::response::IntoResponse;
 use axum::routing::post;
 pub use commands::own_pull;
@@ -116,7 +118,10 @@ impl IntakeContext {
         let handle = move |request| async move {
             receive(request).await.inspect_err(|refusal| {
                 activity.count("refused", source);
-                activity.record_ignored(source, &place, None, &refusal.kind());
+                // Whoever looks for a key records it for each agent that lacks it.
+                if !matches!(refusal, Refusal::MissingKey(_)) {
+                    activity.record_ignored(source, &place, None, &refusal.kind());
+                }
             })
         };
         Router::new().route(&path, post(handle))
@@ -139,6 +144,10 @@ impl Intake {
         for listener in &listeners {
             routes = routes.merge(listener.clone().start(shutdown)?);
         }
+        let activity = context.activity.clone();
+        let routes = routes.fallback(move |method: Method, uri: Uri| async move {
+            unknown_hooks::refuse(&activity, &method, uri.path())
+        });
         schedule::start(&context.config, &context.store, shutdown).await?;
         Ok(Self {
             routes,

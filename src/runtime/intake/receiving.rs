@@ -23,6 +23,9 @@ pub enum Refusal {
     Unverified(#[from] Unverified),
     #[error("{0}")]
     Malformed(String),
+    /// The body is sound, but lacks a value that a trigger needs. The text quotes only the configuration.
+    #[error("{0}")]
+    MissingKey(String),
     #[error("the body is larger than the limit of {} MiB", .0 >> 20)]
     TooLarge(usize),
     #[error("{0}; send this again later")]
@@ -50,7 +53,7 @@ impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
         let status = match self {
             Self::Unverified(_) => StatusCode::UNAUTHORIZED,
-            Self::Malformed(_) => StatusCode::BAD_REQUEST,
+            Self::Malformed(_) | Self::MissingKey(_) => StatusCode::BAD_REQUEST,
             Self::TooLarge(_) => StatusCode::PAYLOAD_TOO_LARGE,
             Self::Unavailable(_) => StatusCode::SERVICE_UNAVAILABLE,
         };

@@ -4,7 +4,7 @@ use anyhow::{bail, ensure};
 use chrono::Utc;
 use ratchetd_core::event::{Request, Verdict};
 use ratchetd_core::id::{EventId, RunId, digest};
-use ratchetd_core::run::{Health, Memory};
+use ratchetd_core::run::{DeadLetter, Health, Memory, Status};
 use ratchetd_core::trial::Rating;
 use serde::Serialize;
 
@@ -61,13 +61,8 @@ impl Operator<'_> {
         if stored.is_some() {
             return Ok(false);
         }
-        self.queue("submit", &id, request).await
-    }
-
-    /// Queues a request under an audit entry. Returns false if it was there already.
-    async fn queue(&self, action: &str, target: &RunId, request: &Request) -> anyhow::Result<bool> {
         let work = async { Ok(self.store.inbox().submit(request).await?) };
-        self.audited_with(action, target.as_str(), work, |is_new| *is_new)
+        self.audited_with("submit", id.as_str(), work, |is_new| *is_new)
             .await
     }
 
@@ -138,7 +133,7 @@ impl Operator<'_> {
 
     /// Queues a run's request again as a new run, in the same thread and with the agent as it is today.
     ///
-    /// The same `key` gives the same new run.
+    /// The same `key` gives the same new run. A dead run gets one new run whatever the key, and its dead letter is closed.
     pub async fn rerun(
         &self,
         watched: &WatchedRun,
@@ -155,20 +150,37 @@ impl Operator<'_> {
             watched.run.ending.is_some(),
             "run {id} has not ended; wait for it, or cancel it first"
         );
-        let key = key.map_or_else(nonce, str::to_owned);
-        let request = Request {
-            event: EventId::new("operator", "rerun", format_args!("{id}/{key}")),
-            received_at: Utc::now(),
-            intent: None,
-            is_dry: is_dry || old.is_dry || self.config.agent(old.agent())?.is_shadow,
-            ..old.clone()
+        let is_dry = is_dry || old.is_dry || self.config.agent(old.agent())?.is_shadow;
+        // A dry run does not do the work of a real one, so that still needs its dead letter.
+        let is_replaced = watched.run.status() == Status::Dead && is_dry == old.is_dry;
+        let letter = is_replaced.then(|| DeadLetter::run_letter_id(id, watched.run.generation));
+        let work = async {
+            let mut key = key.map_or_else(nonce, str::to_owned);
+            if let Some(letter) = &letter {
+                key = self.choose_rerun(letter, key).await?;
+            }
+            let request = Request {
+                event: EventId::new("operator", "rerun", format_args!("{id}/{key}")),
+                received_at: Utc::now(),
+                intent: None,
+                is_dry,
+                ..old.clone()
+            };
+            let is_new = self.store.inbox().submit(&request).await?;
+            let has_closed_letter = match &letter {
+                Some(letter) => self.store.dead_letters().clear(letter).await?,
+                None => false,
+            };
+            Ok((request.run_id(), is_new, has_closed_letter))
         };
-        let is_new = self.queue("rerun", id, &request).await?;
-        Ok(ActionReport::queued(
-            &request.run_id(),
-            is_new,
-            request.is_dry,
-        ))
+        let (run, is_new, has_closed_letter) = self
+            .audited_with("rerun", id.as_str(), work, |(_, is_new, _)| *is_new)
+            .await?;
+        let mut report = ActionReport::queued(&run, is_new, is_dry);
+        if has_closed_letter {
+            report.message.push_str(" The dead letter is closed.");
+        }
+        Ok(report)
     }
 
     pub async fn rate(

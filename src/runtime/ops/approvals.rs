@@ -2,18 +2,19 @@
 //!
 //! The JSON fields are public: add to them, and never rename one.
 
-use anyhow::{Context, ensure};
+use anyhow::{bail, ensure};
 use chrono::Utc;
+use futures_util::{StreamExt, TryStreamExt, stream};
 use ratchetd_core::event::{Answer, Signal, SignalKind, Timestamp, Verdict};
-use ratchetd_core::id::{QuestionId, RunId, ThreadId};
-use ratchetd_core::run::OpenQuestion;
-use ratchetd_core::text::clip;
+use ratchetd_core::id::{QuestionId, RunId, ThreadId, ThreadKey};
+use ratchetd_core::run::{OpenQuestion, Question, Subject};
 use serde::Serialize;
 
 use super::Missing;
 use crate::store::{Error, Store};
 
 const MAX_NOTE_LEN: usize = 20_000;
+const CONCURRENT_READS: usize = 32;
 
 #[derive(Serialize)]
 pub struct Pending {
@@ -23,63 +24,141 @@ pub struct Pending {
     thread: ThreadId,
     pub kind: &'static str,
     pub text: String,
+    /// What the run was asked to do.
+    request: String,
     requester: String,
     approvers: Vec<String>,
     asked_at: Timestamp,
     pub expires_at: Timestamp,
+    approves_on_timeout: bool,
+    rejection_ends_run: EndsRun,
+}
+
+/// When a rejection is sure to end the run.
+#[derive(Serialize)]
+#[serde(rename_all = "snake_case")]
+enum EndsRun {
+    Always,
+    WithoutNote,
+    No,
+}
+
+impl EndsRun {
+    /// Follows what `Run` does with an answer.
+    fn on_rejecting(question: &Question) -> Self {
+        // A sub-agent's end is only a result for the run that called it.
+        if !question.lineage.is_empty() {
+            return Self::No;
+        }
+        match question.subject {
+            Subject::Goal => Self::Always,
+            Subject::Publishing { may_retry, .. } if !may_retry => Self::Always,
+            Subject::Criterion { .. } | Subject::Pushing { .. } if question.is_last_attempt => {
+                Self::Always
+            }
+            Subject::Publishing { .. } | Subject::Pushing { .. } | Subject::Repository { .. } => {
+                Self::WithoutNote
+            }
+            Subject::Criterion { .. } | Subject::Tool | Subject::User => Self::No,
+        }
+    }
 }
 
 impl Pending {
     /// Returns whether it can be answered in words, and not only approved or rejected.
     pub fn accepts_text_answer(&self) -> bool {
-        matches!(self.kind, "question" | "goal")
+        matches!(self.kind, "question" | "goal" | "repository")
     }
-}
 
-impl From<OpenQuestion> for Pending {
-    fn from(open: OpenQuestion) -> Self {
+    async fn of(store: &Store, open: OpenQuestion) -> Result<Self, Error> {
         let question = open.question;
-        Self {
-            run: question.id.run(),
+        let run = question.id.run();
+        let request = store.inbox().get(&open.thread.key(), &run).await?;
+        Ok(Self {
+            rejection_ends_run: EndsRun::on_rejecting(&question),
+            run,
             id: question.id,
             agent: open.thread.agent().to_owned(),
             thread: open.thread,
             kind: question.subject.name(),
             text: question.text,
+            request: request.map(|stored| stored.value.text).unwrap_or_default(),
             requester: open.requester,
             approvers: question.deciders,
             asked_at: question.since,
             expires_at: question.until,
-        }
+            approves_on_timeout: question.approves_on_timeout,
+        })
     }
 }
 
 #[derive(Debug, thiserror::Error)]
 pub enum Refusal {
-    #[error("it has been decided already, or its time is up")]
-    Closed,
+    /// This holds what closed the question.
+    #[error("{0}")]
+    Closed(String),
     #[error("{0} is not among those who may decide it")]
     NotListed(String),
+    #[error(
+        "the note has {0} bytes, and the limit is {MAX_NOTE_LEN}; shorten it, and decide again"
+    )]
+    NoteTooLong(usize),
 }
 
 /// Returns the open questions, oldest first.
 pub async fn list(store: &Store) -> Result<Vec<Pending>, Error> {
-    let open = store.questions().list_open().await?;
-    Ok(open.into_iter().map(Pending::from).collect())
+    stream::iter(store.questions().list_open().await?)
+        .map(|open| Pending::of(store, open))
+        .buffered(CONCURRENT_READS)
+        .try_collect()
+        .await
 }
 
 /// Finds an open question by its ID, or by a unique prefix of that.
 pub async fn find(store: &Store, id: &str) -> anyhow::Result<Pending> {
-    let open = match QuestionId::parse(id) {
-        Some(whole_id) => {
-            let open = store.questions().get_open(&whole_id).await?;
-            open.into_iter().map(Pending::from).collect()
-        }
-        None => list(store).await?,
+    let whole_id = QuestionId::parse(id);
+    let open = match &whole_id {
+        Some(whole_id) => Vec::from_iter(store.questions().get_open(whole_id).await?),
+        None => store.questions().list_open().await?,
     };
-    super::find_by_prefix(open, id, |pending| pending.id.to_string())?.with_context(|| {
-        Missing(format!("nothing waits under {id:?}, which may have been decided already; `ratchetd approvals list` shows what does"))
-    })
+    if let Some(open) = super::find_by_prefix(open, id, |open| open.question.id.to_string())? {
+        return Ok(Pending::of(store, open).await?);
+    }
+    if let Some(whole_id) = &whole_id
+        && let Some(decision) = describe_decision(store, whole_id).await?
+    {
+        bail!(Missing(decision));
+    }
+    bail!(Missing(format!(
+        "nothing waits under {id:?}: it may have been decided already, or its run may have ended; `ratchetd approvals list` shows what waits"
+    )))
+}
+
+/// Says which decision counted, if there was one.
+async fn describe_decision(store: &Store, id: &QuestionId) -> Result<Option<String>, Error> {
+    match store.inbox().find(&id.run()).await? {
+        Some(request) => describe_decision_in(store, &request.value.thread.key(), id).await,
+        None => Ok(None),
+    }
+}
+
+/// The note is left out, because this can be posted where the question was not.
+async fn describe_decision_in(
+    store: &Store,
+    thread: &ThreadKey,
+    id: &QuestionId,
+) -> Result<Option<String>, Error> {
+    let answer = store.signals().answer(thread, id).await?;
+    Ok(answer.map(|answer| {
+        let without_note = Answer {
+            note: String::new(),
+            ..answer
+        };
+        format!(
+            "it has been decided already: it was {}",
+            without_note.describe()
+        )
+    }))
 }
 
 /// Like [`find`], but only a run's first question may be named by a prefix of its ID.
@@ -107,20 +186,35 @@ pub async fn decide(
     by: &str,
     is_operator: bool,
 ) -> Result<Result<(), Refusal>, Error> {
-    let Some(open) = store.questions().get_open(id).await? else {
-        return Ok(Err(Refusal::Closed));
+    let closed = |decision: Option<String>| {
+        let unknown = || "it has been decided already, or its run has ended".to_owned();
+        Refusal::Closed(decision.unwrap_or_else(unknown))
     };
+    let Some(open) = store.questions().get_open(id).await? else {
+        return Ok(Err(closed(describe_decision(store, id).await?)));
+    };
+    let thread = open.thread.key();
     let now = Utc::now();
     if now >= open.question.until {
-        return Ok(Err(Refusal::Closed));
+        let time_is_up = if open.question.approves_on_timeout {
+            "its time is up, so it counts as approved"
+        } else {
+            "its time is up"
+        };
+        let decision = describe_decision_in(store, &thread, id).await?;
+        return Ok(Err(closed(decision.or(Some(time_is_up.to_owned())))));
     }
     if !is_operator && !open.question.deciders.iter().any(|decider| decider == by) {
         return Ok(Err(Refusal::NotListed(by.to_owned())));
     }
+    let note = note.trim();
+    if note.len() > MAX_NOTE_LEN {
+        return Ok(Err(Refusal::NoteTooLong(note.len())));
+    }
     let answer = Answer {
         question: id.clone(),
         verdict,
-        note: clip(note.trim(), MAX_NOTE_LEN).into_owned(),
+        note: note.to_owned(),
         by: by.to_owned(),
         at: now,
         request: None,
@@ -132,9 +226,9 @@ pub async fn decide(
         kind: SignalKind::Answer(answer),
         by: by.to_owned(),
     };
-    let is_first = store.signals().send(&open.thread.key(), &signal).await?;
+    let is_first = store.signals().send(&thread, &signal).await?;
     if !is_first {
-        return Ok(Err(Refusal::Closed));
+        return Ok(Err(closed(describe_decision_in(store, &thread, id).await?)));
     }
     Ok(Ok(()))
 }

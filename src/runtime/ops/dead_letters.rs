@@ -1,6 +1,6 @@
-//! Retries or drops a dead letter. Whichever of the two is asked for first is the one that happens.
+//! Retries a dead letter, drops it, or closes it for a new run. Whichever is asked for first is the one that happens.
 
-use anyhow::ensure;
+use anyhow::{bail, ensure};
 use ratchetd_core::id::digest;
 use ratchetd_core::message::Outgoing;
 use ratchetd_core::run::{DeadItem, DeadLetter};
@@ -8,11 +8,15 @@ use serde::{Deserialize, Serialize};
 
 use super::{ActionReport, Operator, Refused, WatchedRun};
 
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Choice {
     Retry,
     Drop,
+    /// The request is queued as a new run, whose ID follows from this key.
+    Rerun {
+        key: String,
+    },
 }
 
 impl Operator<'_> {
@@ -73,23 +77,37 @@ impl Operator<'_> {
         Ok(self.store.dead_letters().clear(&letter.id).await?)
     }
 
-    /// Stores `choice`, and refuses if the opposite was stored first. The same choice may be made again, which finishes
-    /// an action that a crash cut short.
+    /// Reserves the dead letter `id` for a new run, and returns the key of that run.
+    ///
+    /// Every caller gets the first one's key, so the request runs once, even if a crash cut the first call short.
+    pub(super) async fn choose_rerun(&self, id: &str, key: String) -> anyhow::Result<String> {
+        let choice = Choice::Rerun { key: key.clone() };
+        match self.first_choice(id, choice).await? {
+            Choice::Rerun { key: first } => Ok(first),
+            Choice::Drop => Ok(key),
+            Choice::Retry => bail!(Refused(format!(
+                "{id} is being retried, so it cannot also be run again"
+            ))),
+        }
+    }
+
+    /// Stores `choice`, and refuses if one that rules it out was stored first. The same choice may be made again, which
+    /// finishes an action that a crash cut short.
     async fn record_choice(&self, letter: &DeadLetter, choice: Choice) -> anyhow::Result<()> {
-        let key = digest(&["dead letter", &letter.id]);
-        let first = self
-            .store
-            .saved_values()
-            .get_or_insert(&key, choice)
-            .await?;
         let id = &letter.id;
-        ensure!(
-            first == choice,
-            Refused(match first {
-                Choice::Retry => format!("{id} is being retried, so it cannot be dropped"),
-                Choice::Drop => format!("{id} has been dropped, so it cannot be retried"),
-            })
-        );
-        Ok(())
+        let first = self.first_choice(id, choice.clone()).await?;
+        let refusal = match (first, choice) {
+            (Choice::Retry, Choice::Drop) => "is being retried, so it cannot be dropped",
+            (Choice::Drop, Choice::Retry) => "has been dropped, so it cannot be retried",
+            (Choice::Rerun { .. }, Choice::Retry) => "has been run again, so it cannot be retried",
+            _ => return Ok(()),
+        };
+        bail!(Refused(format!("{id} {refusal}")))
+    }
+
+    async fn first_choice(&self, id: &str, choice: Choice) -> anyhow::Result<Choice> {
+        let key = digest(&["dead letter", id]);
+        let saved = self.store.saved_values();
+        Ok(saved.get_or_insert(&key, choice).await?)
     }
 }

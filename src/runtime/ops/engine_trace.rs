@@ -1,5 +1,6 @@
 //! What happens inside an engine's attempt, as lines for a person to read.
 
+use ratchetd_core::harness::{Engine, Harness};
 use ratchetd_core::redact::Redactor;
 use ratchetd_core::run::{
     EngineCall, EngineTool, EngineUpdate, Entry, Fact, PlanItem, Run, WorkStatus,
@@ -23,6 +24,8 @@ pub fn is_engine_work(fact: &Fact) -> bool {
 pub struct EngineEntry<'a> {
     pub run: &'a Run,
     pub entry: &'a Entry,
+    /// This is given while the run is followed, when its later entries are not known yet.
+    pub harness: Option<&'a Harness>,
     pub redactor: &'a Redactor,
 }
 
@@ -55,9 +58,17 @@ impl EngineEntry<'_> {
                 let arguments = self.excerpt(&call.arguments);
                 vec![format!("    {decision}: {name} {arguments}")]
             }
-            EngineUpdate::Paused { commands, .. } => {
+            EngineUpdate::Paused {
+                commands,
+                lost_because,
+                ..
+            } => {
                 // No session may follow, since a limit also stops an engine in this way.
                 let mut lines = vec!["  the engine was stopped".to_owned()];
+                if let Some(why) = lost_because {
+                    let why = self.excerpt(why);
+                    lines.push(format!("    its changes were not kept, because {why}"));
+                }
                 lines.extend(commands.iter().map(command));
                 lines
             }
@@ -89,10 +100,12 @@ impl EngineEntry<'_> {
         if let Some(error) = &call.error {
             lines.push(format!("    no whole reply: {}", self.excerpt(error)));
         }
-        // An engine that tells of its tool calls has lines for them already.
+        // An engine that tells of its tool calls has lines for them. It tells of the first only after this reply.
+        let engine = self.harness.and_then(|harness| harness.engine.as_ref());
+        let will_tell = engine.is_some_and(Engine::speaks_acp);
         let facts = self.run.entries.iter().map(|entry| &entry.fact);
         let mut tools = facts.filter_map(as_tool);
-        if tools.all(|tool| tool.kind == EngineTool::MCP) {
+        if !will_tell && tools.all(|tool| tool.kind == EngineTool::MCP) {
             for asked in &call.calls {
                 let name = self.excerpt(&asked.name);
                 lines.push(format!("  {name} {}", self.excerpt(&asked.arguments)));

@@ -4,18 +4,13 @@
 use std::collections::{BTreeMap, HashMap};
 
 use anyhow::{Context, ensure};
-use chrono::NaiveDate;
-use futures_util::{StreamExt, stream};
 use ratchetd_core::conversation::add_costs;
-use ratchetd_core::event::Timestamp;
 use ratchetd_core::id::{HarnessId, RunId, TRIAL};
 use ratchetd_core::run::{Outline, Status};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use super::{Filter, Missing, Summary, WatchedRun};
-use crate::store::{Error, Listing, Store};
-
-const MAX_CONCURRENT_LOADS: usize = 16;
+use super::{Filter, Missing, WatchedRun};
+use crate::store::{Error, Listing, Store, Stored};
 
 #[derive(Default)]
 pub struct Index {
@@ -30,14 +25,13 @@ pub struct Index {
 
 struct IndexedRun {
     listing: Listing,
-    outline: Option<Outline>,
+    outline: Option<Stored<Outline>>,
 }
 
 impl IndexedRun {
     fn ending(&self) -> Option<&Outline> {
-        self.outline
-            .as_ref()
-            .filter(|outline| outline.status.is_ending())
+        let outline = &self.outline.as_ref()?.value;
+        outline.status.is_ending().then_some(outline)
     }
 
     fn is_trial(&self) -> bool {
@@ -51,7 +45,7 @@ impl IndexedRun {
         }
     }
 
-    /// Only its journal tells the status of a run that has not ended.
+    /// Only its thread's journal tells the status of a run that has not ended.
     fn may_have_status(&self, status: Status) -> bool {
         match self.ending() {
             Some(ending) => ending.status == status,
@@ -69,23 +63,13 @@ pub struct Ended<'a> {
     pub earlier: Option<&'a Outline>,
 }
 
-#[derive(Serialize)]
-pub struct Page {
-    pub runs: Vec<Summary>,
-    /// The value of `before` that gives the next page.
-    pub next: Option<u64>,
-}
-
-/// The totals of one agent's runs that ended on one day.
-#[derive(Default, Serialize)]
-pub struct DayTotals {
-    day: NaiveDate,
-    agent: String,
-    runs: u64,
-    statuses: BTreeMap<Status, u64>,
-    attempts: usize,
-    tokens: u64,
-    cost_usd: Option<f64>,
+/// A run that may match a filter.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Candidate {
+    /// The sequence of its request in the inbox.
+    pub request: u64,
+    /// The sequence of its latest outline.
+    pub outline: Option<u64>,
 }
 
 /// The totals of the live runs, as opposed to trials, that used one harness.
@@ -118,28 +102,31 @@ impl Index {
         self.requests_read = requests_read;
         for stored in listings {
             let listing = stored.value;
-            self.sequences.insert(listing.run.clone(), stored.sequence);
-            let run = IndexedRun {
-                listing,
-                outline: None,
-            };
+            // A request that the store lost, and that was found again, keeps its run's outline.
+            let lost = self.sequences.insert(listing.run.clone(), stored.sequence);
+            let outline = lost.and_then(|lost| self.runs.remove(&lost)?.outline);
+            let run = IndexedRun { listing, outline };
             self.runs.insert(stored.sequence, run);
         }
         for stored in outlines {
-            let outline = stored.value;
+            let outline = &stored.value;
             let request = self.sequences.get(&outline.run);
             let Some(known) = request.and_then(|request| self.runs.get_mut(request)) else {
                 continue;
             };
+            let earlier = known.outline.as_ref().map(|earlier| &earlier.value);
+            if earlier.is_some_and(|earlier| !outline.replaces(earlier)) {
+                continue;
+            }
             if outline.status.is_ending() {
                 on_ended(Ended {
                     sequence: stored.sequence,
                     listing: &known.listing,
-                    outline: &outline,
-                    earlier: known.outline.as_ref(),
+                    outline,
+                    earlier,
                 });
             }
-            known.outline = Some(outline);
+            known.outline = Some(stored);
         }
         Ok(())
     }
@@ -149,8 +136,12 @@ impl Index {
         Ok(self.runs.len() as u64 > 2 * store.inbox().message_count().await?)
     }
 
-    /// Returns the sequences of the requests that may match `filter`, newest first. [`Filter::load`] decides.
-    pub fn candidates(&self, filter: &Filter, before: Option<u64>) -> impl Iterator<Item = u64> {
+    /// Returns the runs that may match `filter`, newest first. It checks no words, and only the status of an ending.
+    pub fn candidates(
+        &self,
+        filter: &Filter,
+        before: Option<u64>,
+    ) -> impl Iterator<Item = Candidate> {
         let thread = filter.thread_key();
         let is_wanted = move |run: &IndexedRun| {
             run.matches_agent(filter.agent.as_deref())
@@ -166,7 +157,10 @@ impl Index {
             .range(..before.unwrap_or(u64::MAX))
             .rev()
             .filter(move |(_, run)| is_wanted(run))
-            .map(|(sequence, _)| *sequence)
+            .map(|(sequence, run)| Candidate {
+                request: *sequence,
+                outline: run.outline.as_ref().map(|outline| outline.sequence),
+            })
     }
 
     /// Returns the sequence of the request of the run with this ID, or with this unique prefix.
@@ -187,6 +181,11 @@ impl Index {
 
     fn live_runs(&self) -> impl Iterator<Item = &IndexedRun> {
         self.runs.values().filter(|run| !run.is_trial())
+    }
+
+    /// Returns every run that is not a trial, with its ending if it has ended.
+    pub(super) fn live_endings(&self) -> impl Iterator<Item = (&Listing, Option<&Outline>)> {
+        self.live_runs().map(|run| (&run.listing, run.ending()))
     }
 
     /// Returns the totals of the runs that passed or fell short, for each of `agent`'s harnesses.
@@ -212,58 +211,6 @@ impl Index {
         }
         by_harness
     }
-
-    /// Returns the totals of the runs that ended on each day, for each agent.
-    pub fn days(&self, since: Timestamp) -> Vec<DayTotals> {
-        let mut days = BTreeMap::<_, DayTotals>::new();
-        for run in self.live_runs() {
-            let Some(outline) = run.ending().filter(|outline| outline.at >= since) else {
-                continue;
-            };
-            let day = outline.at.date_naive();
-            let agent = &run.listing.thread.agent;
-            let totals = days.entry((day, agent)).or_insert_with(|| DayTotals {
-                day,
-                agent: agent.clone(),
-                ..Default::default()
-            });
-            totals.runs += 1;
-            *totals.statuses.entry(outline.status).or_default() += 1;
-            totals.attempts += outline.attempts;
-            totals.tokens = totals.tokens.saturating_add(outline.tokens);
-            totals.cost_usd = add_costs(totals.cost_usd, outline.cost_usd);
-        }
-        days.into_values().collect()
-    }
-}
-
-/// Loads `candidates` until `limit` of them match `filter`.
-pub async fn page(
-    store: &Store,
-    candidates: Vec<u64>,
-    filter: &Filter,
-    limit: usize,
-) -> Result<Page, Error> {
-    let last = candidates.last().copied();
-    let mut loaded = stream::iter(candidates)
-        .map(|sequence| filter.load(store, sequence))
-        .buffered(MAX_CONCURRENT_LOADS);
-    let mut page = Page {
-        runs: Vec::new(),
-        next: None,
-    };
-    while page.runs.len() < limit
-        && let Some(watched) = loaded.next().await
-    {
-        let Some(watched) = watched? else {
-            continue;
-        };
-        page.runs.push(Summary::of(&watched.run));
-        if page.runs.len() == limit && Some(watched.request) != last {
-            page.next = Some(watched.request);
-        }
-    }
-    Ok(page)
 }
 
 impl WatchedRun {

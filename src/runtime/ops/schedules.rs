@@ -23,6 +23,8 @@ pub struct AgentSchedule<'a> {
 pub struct ScheduleSummary {
     pub id: String,
     pub rule: String,
+    /// Why the schedule's agent is paused, if it is.
+    pub paused: Option<String>,
     pub last: Option<LastFiring>,
     pub next: Vec<DateTime<Tz>>,
 }
@@ -185,6 +187,7 @@ impl<'a> AgentSchedule<'a> {
         Ok(ScheduleSummary {
             id: self.id(),
             rule: timetable.rule(),
+            paused: store.agents().health(&self.agent.name).await?.paused,
             last,
             next,
         })

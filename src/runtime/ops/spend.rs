@@ -3,16 +3,15 @@
 //! The JSON fields are public: add to them, and never rename one.
 
 use std::collections::{BTreeMap, HashMap};
-use std::ops::ControlFlow;
 
 use chrono::NaiveDate;
 use ratchetd_core::conversation::{Usage, add_costs};
 use ratchetd_core::harness::Harness;
 use ratchetd_core::id::TRIAL;
-use ratchetd_core::run::{Fact, Run, Stop};
+use ratchetd_core::run::{Outline, OutlineDetails, Stop};
 use serde::Serialize;
 
-use super::for_each_run;
+use super::scan::detailed_outlines;
 use crate::store::{Error, Store};
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -72,22 +71,23 @@ pub struct Report<'a> {
 }
 
 impl Report<'_> {
-    /// Reads every run, since an old one may have been retried lately.
+    /// A run counts by when it made its calls, since an old one may have been retried lately.
     pub async fn gather(&mut self, store: &Store) -> Result<(), Error> {
-        let mut harnesses = HashMap::new();
-        let visit = async |run: Run| {
-            let agent = run.request.agent().trim_end_matches(TRIAL);
-            if self.includes_agent(agent)
-                && let Some(id) = &run.harness
-            {
-                if !harnesses.contains_key(id) {
-                    harnesses.insert(id.clone(), store.harnesses().get(id).await?);
-                }
-                self.add_run(&run, &harnesses[id])?;
-            }
-            Ok(ControlFlow::Continue(()))
+        let is_wanted = |agent: &str, ending: Option<&Outline>| {
+            self.includes_agent(agent.trim_end_matches(TRIAL))
+                && ending.is_none_or(|ending| ending.at.date_naive() >= self.since)
         };
-        for_each_run(store, visit).await?;
+        let outlines = detailed_outlines(store, is_wanted).await?;
+        let mut harnesses = HashMap::new();
+        for (agent, outline) in &outlines {
+            let (Some(id), Some(details)) = (&outline.harness, &outline.details) else {
+                continue;
+            };
+            if !harnesses.contains_key(id) {
+                harnesses.insert(id.clone(), store.harnesses().get(id).await?);
+            }
+            self.add_run(agent, outline.attempts, details, &harnesses[id]);
+        }
         for spent in store.improvement().usage().await? {
             if spent.day >= self.since && self.includes_agent(&spent.agent) {
                 let group = self.group(spent.day, &spent.agent, &spent.model, "trial");
@@ -113,72 +113,47 @@ impl Report<'_> {
         }
     }
 
-    /// Applies the run's entries again, because which model made a call depends on the state of the run at that time.
-    fn add_run(&mut self, run: &Run, harness: &Harness) -> Result<(), Error> {
-        let requester = run.request.requester();
-        let mut replayed = Run::new(run.request.clone());
+    fn add_run(&mut self, agent: &str, attempts: usize, run: &OutlineDetails, harness: &Harness) {
         // The run's savings go in the row of the agent's last call.
         let mut last_agent_group = None;
-        for entry in &run.entries {
-            let usage = entry.fact.usage().unwrap_or_default();
-            let day = entry.at.date_naive();
-            if usage != Usage::default() && day >= self.since {
-                let model = replayed
-                    .charged_model(&entry.fact, harness)
-                    .map_or("engine", |model| &model.name);
-                let group = self.group(day, &harness.agent, model, &requester);
-                let totals = self.rows.entry(group.clone()).or_default();
-                totals.total.add(&usage);
-                if run.request.is_trial() {
-                    totals.by_improvement.add(&usage);
-                } else if is_grading(&entry.fact) {
-                    totals.by_judge.add(&usage);
-                } else {
-                    totals.by_agent.add(&usage);
-                    last_agent_group = Some(group);
-                }
+        for charge in &run.charges {
+            if charge.day < self.since {
+                continue;
             }
-            replayed.apply(entry.clone())?;
+            let model = charge.payee.model(harness);
+            let model = model.map_or("engine", |model| &model.name);
+            let group = self.group(charge.day, &harness.agent, model, &run.requester);
+            let totals = self.rows.entry(group.clone()).or_default();
+            totals.total.add(&charge.usage);
+            if agent.ends_with(TRIAL) {
+                totals.by_improvement.add(&charge.usage);
+            } else if charge.payee.is_judge() {
+                totals.by_judge.add(&charge.usage);
+            } else {
+                totals.by_agent.add(&charge.usage);
+                last_agent_group = Some(group);
+            }
         }
         if let Some(group) = last_agent_group {
-            self.rows
-                .entry(group)
-                .or_default()
-                .add_savings(run, harness);
+            let totals = self.rows.entry(group).or_default();
+            totals.add_savings(attempts, run, harness);
         }
-        Ok(())
     }
 }
 
 impl Totals {
-    /// Counts the attempts that `run` did not use, if it passed or the controller stopped it.
-    fn add_savings(&mut self, run: &Run, harness: &Harness) {
-        let Some(ending) = &run.ending else {
+    /// Counts the attempts that were left when `run` had `made` this many, if it passed or the controller stopped it.
+    fn add_savings(&mut self, made: usize, run: &OutlineDetails, harness: &Harness) {
+        let Some(stop @ (Stop::Passed | Stop::FellShort { .. })) = &run.stop else {
             return;
         };
-        if !matches!(ending.stop, Stop::Passed | Stop::FellShort { .. }) {
-            return;
-        }
-        let made = run.attempts.len();
         let saved = (harness.max_attempts.get() as usize).saturating_sub(made);
         self.attempts_saved += saved;
-        if ending.stop != Stop::Passed {
+        if *stop != Stop::Passed {
             self.attempts_saved_by_policy += saved;
         }
-        let savings = run
-            .usage
-            .cost_usd
-            .map(|cost| cost / made as f64 * saved as f64);
+        let cost = run.standing.usage.cost_usd;
+        let savings = cost.map(|cost| cost / made as f64 * saved as f64);
         self.estimated_savings_usd = add_costs(self.estimated_savings_usd, savings);
     }
-}
-
-fn is_grading(fact: &Fact) -> bool {
-    matches!(
-        fact.innermost(),
-        Fact::Graded { .. }
-            | Fact::VerdictUnreadable { .. }
-            | Fact::Voted { .. }
-            | Fact::Reviewed { .. }
-    )
 }

@@ -19,6 +19,8 @@ pub struct SystemStatus {
     pub daemons: Vec<Presence>,
     pub nats_version: String,
     pub agents: Vec<AgentStatus>,
+    /// The sum of the agents' queues.
+    pub queue: Backlog,
     pub outbox: Backlog,
     /// How many questions wait for a person.
     pub approvals: usize,
@@ -64,7 +66,7 @@ impl AgentStatus {
             };
             let queue = store.inbox().queue(&Scope::Agent(name.clone()));
             agents.push(Self {
-                queue: queue.backlog().await?,
+                queue: as_worked_on(queue.backlog().await?, name, daemons),
                 paused: store.agents().health(name).await?.paused,
                 harness: store.harnesses().current(name).await?,
                 shadow,
@@ -75,6 +77,19 @@ impl AgentStatus {
     }
 }
 
+/// Counts as in hand only the messages whose runs a daemon is working on.
+///
+/// The queue also counts those that a worker took and put back, because of a pause, a busy thread or a limit on
+/// concurrency, and those of a daemon that died. All of these wait.
+fn as_worked_on(mut backlog: Backlog, agent: &str, daemons: &[Presence]) -> Backlog {
+    let steps = daemons.iter().flat_map(|daemon| &daemon.steps);
+    let worked_on = steps.filter(|step| step.agent == agent).count() as u64;
+    let put_back = backlog.unacknowledged.saturating_sub(worked_on);
+    backlog.unacknowledged -= put_back;
+    backlog.waiting += put_back;
+    backlog
+}
+
 impl SystemStatus {
     /// The caller counts the `approvals`, since that reads every waiting run.
     pub async fn of(config: &Config, store: &Store, approvals: usize) -> Result<Self, Error> {
@@ -82,8 +97,17 @@ impl SystemStatus {
         // The queues are read in the order that work moves, or a run that ends between two reads would show in neither.
         let agents = AgentStatus::all(config, store, &daemons).await?;
         let outbox = store.outbox().queue().backlog().await?;
-        let (dead_letters, (_, incidents)) =
+        let (dead_letters, (_, mut incidents)) =
             tokio::try_join!(store.dead_letters().list(), store.incidents().get())?;
+        // The watchdog closes an incident at its next check, but whoever has just dealt with one looks at once.
+        for agent in agents.iter().filter(|agent| agent.paused.is_none()) {
+            incidents.open.remove(&format!("paused/{}", agent.name));
+        }
+        if dead_letters.is_empty() {
+            incidents
+                .open
+                .retain(|key, _| key != "dlq" && !key.starts_with("dlq/"));
+        }
         let telemetry: BTreeSet<_> = match daemons.as_slice() {
             [] => config.settings.telemetry.describe().into_iter().collect(),
             running => running
@@ -91,6 +115,11 @@ impl SystemStatus {
                 .flat_map(|daemon| daemon.telemetry.clone())
                 .collect(),
         };
+        let mut queue = Backlog::default();
+        for agent in &agents {
+            queue.waiting += agent.queue.waiting;
+            queue.unacknowledged += agent.queue.unacknowledged;
+        }
         let is_active =
             |agent: &AgentStatus| agent.paused.is_none() && is_served(&agent.name, &daemons);
         Ok(Self {
@@ -101,6 +130,7 @@ impl SystemStatus {
             daemons,
             nats_version: store.server_version(),
             agents,
+            queue,
             outbox,
             approvals,
             dead_letters: dead_letters.len(),

@@ -11,11 +11,12 @@ use ratchetd_core::redact::Redactor;
 use ratchetd_core::run::{
     CallStatus, EngineCall, EngineUpdate, Entry, Fact, ReportedCall, Run, Status,
 };
-use ratchetd_core::text::{clip, join, numbered};
+use ratchetd_core::text::{clip, count, join, numbered};
 use serde::Serialize;
 
 use super::engine_trace::{EngineEntry, is_engine_work};
-use super::trace;
+use super::model_calls::Call;
+use super::{Missing, trace};
 use crate::store::{Error, Store};
 
 /// Each sub-agent adds this many numbers to a path: an attempt, a model call, and which sub-agent it is.
@@ -26,6 +27,11 @@ const MAX_TEXT_LEN: usize = 20_000;
 
 #[derive(Serialize)]
 pub struct Step {
+    /// Its position among the run's steps, from 1.
+    number: usize,
+    /// The number of the model call that it tells of, by which that call's input is found.
+    #[serde(rename = "call")]
+    call_number: Option<usize>,
     pub path: Vec<u32>,
     /// The sub-agents that the step is within, from the outside in.
     pub within: Vec<String>,
@@ -36,6 +42,8 @@ pub struct Step {
     pub kind: Kind,
     pub title: String,
     pub text: String,
+    /// Whether `text` is only the start of a longer one.
+    is_cut: bool,
     pub is_error: bool,
     /// Only a tool call that an engine reported has one.
     status: Option<CallStatus>,
@@ -67,8 +75,38 @@ pub enum Kind {
     Fault,
 }
 
-/// Returns the run's steps, with their titles and texts redacted.
+/// Returns the run's steps, with their titles and texts redacted, and long texts cut.
 pub async fn of(store: &Store, run: &Run, redactor: &Redactor) -> Result<Vec<Step>, Error> {
+    let mut steps = whole(store, run, redactor).await?;
+    for step in &mut steps {
+        if step.text.len() > MAX_TEXT_LEN {
+            step.text = clip(&step.text, MAX_TEXT_LEN).into_owned();
+            step.is_cut = true;
+        }
+    }
+    Ok(steps)
+}
+
+/// Returns the step with this `number`, and all of its text.
+pub async fn uncut(
+    store: &Store,
+    run: &Run,
+    number: usize,
+    redactor: &Redactor,
+) -> anyhow::Result<Step> {
+    let steps = whole(store, run, redactor).await?;
+    let known = count(steps.len(), "step");
+    let found = steps.into_iter().find(|step| step.number == number);
+    let missing = || {
+        Missing(format!(
+            "run {} has no step {number}: it has {known}",
+            run.id
+        ))
+    };
+    Ok(found.ok_or_else(missing)?)
+}
+
+async fn whole(store: &Store, run: &Run, redactor: &Redactor) -> Result<Vec<Step>, Error> {
     match &run.harness {
         Some(id) => replay(run, &store.harnesses().get(id).await?, redactor),
         None => Ok(Vec::new()),
@@ -86,6 +124,7 @@ fn replay(run: &Run, harness: &Harness, redactor: &Redactor) -> Result<Vec<Step>
         .iter()
         .any(|entry| matches!(entry.fact.innermost(), Fact::EngineCall(_)));
     let mut engine_ms = 0;
+    let mut calls_seen = 0;
     for (index, entry) in run.entries.iter().enumerate() {
         let usage = entry.fact.usage().unwrap_or_default();
         let call = match replayed.charged_model(&entry.fact, harness) {
@@ -98,6 +137,8 @@ fn replay(run: &Run, harness: &Harness, redactor: &Redactor) -> Result<Vec<Step>
             }
             Some(_) | None => None,
         };
+        let is_call = Call::of(&replayed, harness, entry).is_some();
+        calls_seen += usize::from(is_call);
         replayed.apply(entry.clone())?;
         let model = call.as_ref().map(|call| call.model.clone());
         let context = EntryContext {
@@ -122,14 +163,18 @@ fn replay(run: &Run, harness: &Harness, redactor: &Redactor) -> Result<Vec<Step>
             engine_ms = 0;
         }
         let description = context.describe();
+        let number = steps.len() + 1;
         steps.extend(description.map(|description| Step {
+            number,
+            call_number: is_call.then_some(calls_seen),
             path: entry.path.clone(),
             within: enclosing_subagents(run, &entry.fact),
             at: entry.at,
             took_ms,
             kind: description.kind,
             title: clean(&description.title, MAX_TITLE_LEN),
-            text: clean(&description.text, MAX_TEXT_LEN),
+            text: redactor.redact(&description.text).trim().to_owned(),
+            is_cut: false,
             is_error: description.is_error,
             status: None,
             tool: None,
@@ -139,9 +184,10 @@ fn replay(run: &Run, harness: &Harness, redactor: &Redactor) -> Result<Vec<Step>
             call,
         }));
         while let Some(call) = reported_calls.next_begun_by(entry) {
+            let number = steps.len() + 1;
             steps.push(Step {
                 within: enclosing_subagents(run, &entry.fact),
-                ..reported_step(&call, entry, clean)
+                ..reported_step(number, &call, entry, clean)
             });
         }
     }
@@ -174,6 +220,7 @@ impl<'a> UnshownCalls<'a> {
 
 /// An engine's tool call is one step, which stands where the call began and has its latest state.
 fn reported_step(
+    number: usize,
     call: &ReportedCall<'_>,
     first: &Entry,
     clean: impl Fn(&str, usize) -> String,
@@ -182,6 +229,8 @@ fn reported_step(
     // The input is cut by itself, so that a long one leaves room for the output.
     let input = clean(call.input, MAX_TEXT_LEN / 2);
     Step {
+        number,
+        call_number: None,
         path: first.path.clone(),
         within: Vec::new(),
         at: call.updated_at,
@@ -189,6 +238,7 @@ fn reported_step(
         kind: Kind::Tool,
         title: clean(call.title, MAX_TITLE_LEN),
         text: clean(&format!("{input}\n{}", call.output), MAX_TEXT_LEN),
+        is_cut: false,
         is_error: call.status == CallStatus::Failed,
         status: Some(call.status),
         tool: Some(clean(call.tool, MAX_TITLE_LEN)),
@@ -309,6 +359,7 @@ impl EntryContext<'_> {
                 let entry = EngineEntry {
                     run: self.run,
                     entry: self.entry,
+                    harness: None,
                     redactor: self.redactor,
                 };
                 let lines = entry.update(update);

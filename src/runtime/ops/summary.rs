@@ -3,12 +3,13 @@
 //! The JSON fields are public: add to them, and never rename one.
 
 use ratchetd_core::conversation::Usage;
-use ratchetd_core::event::{Answer, Timestamp};
+use ratchetd_core::event::{Answer, Request, Timestamp};
 use ratchetd_core::id::{HarnessId, MessageKey, QuestionId, RunId, ThreadId};
 use ratchetd_core::message::{DeliveryState, Outgoing};
 use ratchetd_core::redact::Redactor;
 use ratchetd_core::run::{
-    Attempt, CommandRecord, DeadItem, DeadLetter, Fact, Pull, PullState, Push, Report, Run, Status,
+    Attempt, CommandRecord, DeadItem, DeadLetter, Fact, Pull, PullState, Push, Report, Run,
+    Standing, Status, Stop,
 };
 use serde::Serialize;
 
@@ -46,6 +47,10 @@ pub struct Tokens {
 impl Summary {
     pub fn of(run: &Run) -> Self {
         let stop = run.ending.as_ref().map(|ending| &ending.stop);
+        Self::new(&run.request, Standing::of(run), stop)
+    }
+
+    pub(super) fn new(request: &Request, standing: Standing, stop: Option<&Stop>) -> Self {
         let Usage {
             input,
             cached_input,
@@ -53,16 +58,16 @@ impl Summary {
             output,
             cost_usd,
             estimated,
-        } = run.usage;
+        } = standing.usage;
         Self {
-            id: run.id.clone(),
-            agent: run.request.agent().to_owned(),
-            thread: run.request.thread.clone(),
-            status: run.status(),
+            id: standing.run,
+            agent: request.agent().to_owned(),
+            thread: request.thread.clone(),
+            status: standing.status,
             stop: stop.map(|stop| stop.name()),
             stop_reason: stop.map(ToString::to_string),
-            errors: run.errors(),
-            best_index: run.best_index(),
+            errors: standing.errors,
+            best_index: standing.best_index,
             cost_usd,
             tokens: Tokens {
                 input,
@@ -71,9 +76,9 @@ impl Summary {
                 output,
                 estimated,
             },
-            received_at: run.request.received_at,
-            request: run.request.text.clone(),
-            dry_run: run.request.is_dry,
+            received_at: request.received_at,
+            request: request.text.clone(),
+            dry_run: request.is_dry,
         }
     }
 }

@@ -3,6 +3,7 @@
 use ratchetd_core::attempts::Weighing;
 use ratchetd_core::conversation::{Attachment, Content, Reply, ToolResult};
 use ratchetd_core::event::{Answer, Timestamp};
+use ratchetd_core::harness::Harness;
 use ratchetd_core::redact::Redactor;
 use ratchetd_core::run::review::Progress;
 use ratchetd_core::run::{
@@ -19,9 +20,20 @@ const MAX_REASON_LEN: usize = 4 * MAX_EXCERPT_LEN;
 
 /// Returns the lines that describe one of the run's entries. An entry that is only bookkeeping has none.
 pub fn lines(run: &Run, entry: &Entry, redactor: &Redactor) -> Vec<String> {
+    live_lines(run, entry, None, redactor)
+}
+
+/// Does as [`lines`] for a run that is still going. `harness` tells what to expect of the entries that it lacks so far.
+pub fn live_lines(
+    run: &Run,
+    entry: &Entry,
+    harness: Option<&Harness>,
+    redactor: &Redactor,
+) -> Vec<String> {
     EntryView {
         run,
         entry,
+        harness,
         redactor,
     }
     .lines()
@@ -40,6 +52,7 @@ pub fn block(heading: &str, text: &str) -> Vec<String> {
 struct EntryView<'a> {
     run: &'a Run,
     entry: &'a Entry,
+    harness: Option<&'a Harness>,
     redactor: &'a Redactor,
 }
 
@@ -157,6 +170,7 @@ impl EntryView<'_> {
         let entry = EngineEntry {
             run: self.run,
             entry: self.entry,
+            harness: self.harness,
             redactor: self.redactor,
         };
         entry.lines()
@@ -266,7 +280,10 @@ impl EntryView<'_> {
     fn subagent(&self, index: usize, entry: &Entry) -> Vec<String> {
         let subagent = &self.run.subagents.runs[index];
         let number = index + 1;
-        lines(subagent, entry, self.redactor)
+        let harness = self
+            .harness
+            .map(|harness| harness.for_subagent(&subagent.agent));
+        live_lines(subagent, entry, harness, self.redactor)
             .iter()
             .map(|line| format!("    {} {number} | {line}", subagent.agent))
             .collect()

@@ -19,6 +19,8 @@ pub struct WatchedRun {
     pub(super) request: u64,
     /// The sequence of the last journal record that was read.
     read_up_to: u64,
+    /// That record's writer and the sequence that it follows, which stay the same when retention moves it.
+    last_read: Option<(u32, u64)>,
     /// Retention has removed the thread's requests up to this sequence.
     swept: u64,
     /// How many entries `follow` has shown.
@@ -38,6 +40,7 @@ impl WatchedRun {
             run,
             request: sequence,
             read_up_to: 0,
+            last_read: None,
             swept: 0,
             shown: 0,
             messages: Vec::new(),
@@ -52,6 +55,13 @@ impl WatchedRun {
     async fn refresh(&mut self, store: &Store) -> Result<(), Error> {
         let thread = self.run.request.thread.key();
         for record in store.journal().records(&thread, self.read_up_to).await? {
+            self.read_up_to = record.sequence;
+            let writer = record.value.writer;
+            let identity = record.value.follows.map(|follows| (writer, follows));
+            if identity.is_some() && identity == self.last_read {
+                continue;
+            }
+            self.last_read = identity;
             for entry in record.value.entries {
                 if entry.run == self.run.id {
                     self.run.apply(entry)?;
@@ -62,7 +72,6 @@ impl WatchedRun {
                     self.messages.push(message);
                 }
             }
-            self.read_up_to = record.sequence;
             self.swept = record.value.head.swept;
         }
         Ok(())
@@ -88,11 +97,17 @@ impl WatchedRun {
         redactor: &Redactor,
         mut show: impl FnMut(String),
     ) -> Result<(), Error> {
+        let mut harness = None;
         loop {
+            if harness.is_none()
+                && let Some(id) = &self.run.harness
+            {
+                harness = Some(store.harnesses().get(id).await?);
+            }
             let recorded = self.run.entries.len();
             self.run.entries[self.shown..]
                 .iter()
-                .flat_map(|entry| trace::lines(&self.run, entry, redactor))
+                .flat_map(|entry| trace::live_lines(&self.run, entry, harness.as_ref(), redactor))
                 .for_each(&mut show);
             self.shown = recorded;
             if self.run.ending.is_some() {

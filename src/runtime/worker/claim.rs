@@ -33,14 +33,23 @@ impl Worker {
             return Ok(Disposition::Later(Duration::ZERO));
         }
         let mut thread = Thread::open(&self.store, delivery.thread.clone()).await?;
+        let is_takeover = thread.head.holder == Some(delivery.sequence);
+        if is_takeover
+            && delivery.may_be_shared()
+            && self.store.signals().nudge(&thread.key).await?
+        {
+            return Ok(delivery.not_yet());
+        }
         match thread.head.claim(delivery.sequence) {
             Claim::Granted => {}
             Claim::Covered => return Ok(Disposition::Done),
             Claim::Busy => return Ok(delivery.not_yet()),
         }
         // A pause holds back new requests. What is under way goes on, and so does a retry, which may lift it.
-        if thread.head.has_only_new_work() && self.is_paused(&thread.key.agent).await? {
-            return Ok(delivery.not_yet());
+        if thread.head.has_only_new_work()
+            && (delivery.is_preview() || self.is_paused(&thread.key.agent).await?)
+        {
+            return Ok(delivery.wait_for_resume());
         }
         let permits = self.permits(&delivery.thread.agent);
         if let Some(permits) = permits

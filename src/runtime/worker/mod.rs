@@ -36,7 +36,7 @@ use std::time::Duration;
 
 use chrono::Utc;
 use harnesses::Harnesses;
-pub use harnesses::{AgentVersions, model};
+pub use harnesses::{AgentVersions, for_run as harness_for_run, model};
 use ratchetd_core::redact::Redactor;
 pub use repair::{AffectedRuns, repair_threads};
 pub use signals::apply_as_sole_worker;

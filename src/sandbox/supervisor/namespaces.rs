@@ -57,6 +57,9 @@ fn set_up_mounts(confinement: &Confinement) -> io::Result<()> {
     for WritableFolder { path, seen_at } in &confinement.writable {
         mount::mount_bind(path, seen_at)?;
     }
+    for path in &confinement.hidden {
+        cover(path)?;
+    }
     let no_suid_or_devices = MountFlags::NOSUID | MountFlags::NODEV;
     // A container that masks parts of /proc forbids a new one. The old one still shows no process's secrets.
     mount::mount(
@@ -82,6 +85,16 @@ fn set_up_mounts(confinement: &Confinement) -> io::Result<()> {
             no_suid_or_devices,
             Some(c"size=64m"),
         )?;
+    }
+    Ok(())
+}
+
+/// Makes a file or a folder appear empty.
+fn cover(path: &Path) -> io::Result<()> {
+    if path.is_dir() {
+        mount::mount("tmpfs", path, "tmpfs", MountFlags::RDONLY, None)?;
+    } else if path.exists() {
+        mount::mount_bind("/dev/null", path)?;
     }
     Ok(())
 }

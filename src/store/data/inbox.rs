@@ -27,6 +27,7 @@ impl<'a> Inbox<'a> {
     pub async fn submit(self, request: &Request) -> Result<bool, Error> {
         self.store.health().require_free_space()?;
         let subject = request_subject(&request.thread.key(), &request.run_id());
+        let _arrival = self.store.bursts().arrival();
         self.stream().write_once(&subject, request).await
     }
 
@@ -124,17 +125,6 @@ impl<'a> Inbox<'a> {
     /// Returns whether no request was ever stored.
     pub async fn is_unused(self) -> Result<bool, Error> {
         Ok(self.stream().info().await?.state.last_sequence == 0)
-    }
-
-    /// Removes the thread's requests up to and including sequence `last`.
-    pub(in crate::store) async fn remove_through(
-        self,
-        thread: &ThreadKey,
-        last: u64,
-    ) -> Result<(), Error> {
-        self.stream()
-            .remove_through(&thread_subjects(thread), last)
-            .await
     }
 
     fn stream(self) -> &'a JsonStream {

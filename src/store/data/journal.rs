@@ -6,7 +6,7 @@ use ratchetd_core::event::Request;
 use ratchetd_core::id::ThreadKey;
 use ratchetd_core::run::{Record, Run};
 
-use crate::store::nats::{JOURNAL_SHARDS, JsonStream};
+use crate::store::nats::{JOURNAL_SHARDS, JsonStream, serialize_as};
 use crate::store::{Error, Store, Stored};
 
 /// Stands in for the agent of a thread that is known only from its journal, whose subject names none. No real agent
@@ -28,7 +28,8 @@ impl<'a> Journal<'a> {
         record: &Record,
     ) -> Result<u64, Error> {
         let (stream, subject) = self.locate(thread);
-        stream.append(&subject, after, record).await
+        let json = serialize_as(record.format(), record)?;
+        stream.append_json(&subject, after, json).await
     }
 
     pub async fn last_record(self, thread: &ThreadKey) -> Result<Option<Stored<Record>>, Error> {
@@ -36,14 +37,18 @@ impl<'a> Journal<'a> {
         stream.last(&subject).await
     }
 
-    /// Returns the thread's records past sequence `after`, oldest first.
+    /// Returns the thread's records past sequence `after`, oldest first, without those that have expired.
     pub async fn records(
         self,
         thread: &ThreadKey,
         after: u64,
     ) -> Result<Vec<Stored<Record>>, Error> {
         let (stream, subject) = self.locate(thread);
-        stream.all(&subject, after).await
+        let mut records = stream.all::<Record>(&subject, after).await?;
+        // What lies before retention's bare record may wait for a purge, which may have taken only a part of it.
+        let swept = records.last().map_or(0, |last| last.value.head.swept);
+        records.retain(|record| record.value.head.swept >= swept);
+        Ok(records)
     }
 
     /// Rebuilds the run of `request` as recorded so far. The run must have no record at or before sequence `after`.

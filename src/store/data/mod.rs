@@ -30,7 +30,7 @@ mod timers;
 mod triggers;
 
 pub use agents::Agents;
-pub use audit::{AuditLog, AuditOutcome};
+pub use audit::{AuditFilter, AuditLog, AuditOutcome};
 pub use backtests::Backtests;
 pub use baselines::Baselines;
 pub use cases::Cases;

@@ -3,7 +3,7 @@
 use ratchetd_core::id::ThreadKey;
 use ratchetd_core::run::Outline;
 
-use crate::store::nats::{JsonStream, Payloads, parse};
+use crate::store::nats::{JsonStream, Payloads, parse, serialize};
 use crate::store::queue::{Queue, Source};
 use crate::store::{Error, Scope, Store, Stored};
 
@@ -15,9 +15,15 @@ pub struct RunIndex<'a> {
 impl<'a> RunIndex<'a> {
     /// Adding the same ending again does nothing.
     pub async fn add(self, thread: &ThreadKey, outline: &Outline) -> Result<(), Error> {
-        self.stream()
-            .write_once(&subject(thread, outline), outline)
-            .await?;
+        let stream = self.stream();
+        let subject = subject(thread, outline);
+        // A scan reads only what fits in a message. Without details, readers go to the journal.
+        if serialize(outline)?.len() > stream.max_inline_bytes {
+            let bare = outline.clone().without_details();
+            stream.write_once(&subject, &bare).await?;
+        } else {
+            stream.write_once(&subject, outline).await?;
+        }
         Ok(())
     }
 
@@ -25,19 +31,35 @@ impl<'a> RunIndex<'a> {
         self.stream().contains(&subject(thread, outline)).await
     }
 
+    /// Returns `None` once retention has removed the outline.
+    pub async fn at(self, sequence: u64) -> Result<Option<Outline>, Error> {
+        let stored = self.stream().at(sequence, "run.").await?;
+        Ok(stored.map(|stored| stored.value))
+    }
+
     /// Returns the thread's outlines, oldest first.
     pub async fn of_thread(self, thread: &ThreadKey) -> Result<Vec<Outline>, Error> {
         self.stream().values(&thread_subjects(thread)).await
     }
 
-    /// Returns the outlines past `after`, of one agent or of all, and the sequence to continue from.
+    /// Returns the outlines past `after`, of one agent or of all and without details, and the sequence to continue from.
     pub async fn list(
         self,
         agent: Option<&str>,
         after: u64,
     ) -> Result<(Vec<Stored<Outline>>, u64), Error> {
+        self.scan(agent, after, Outline::without_details).await
+    }
+
+    /// As [`Self::list`], but returns what `keep` makes of each whole outline.
+    pub async fn scan<T>(
+        self,
+        agent: Option<&str>,
+        after: u64,
+        keep: impl Fn(Outline) -> T,
+    ) -> Result<(Vec<Stored<T>>, u64), Error> {
         let subjects = format!("run.{}.>", agent.unwrap_or("*"));
-        let read = |subject: &str, _, payload: &[u8]| parse(subject, payload);
+        let read = |subject: &str, _, payload: &[u8]| parse(subject, payload).map(&keep);
         self.stream()
             .scan(&subjects, after, Payloads::Fetch, read)
             .await
@@ -51,22 +73,6 @@ impl<'a> RunIndex<'a> {
     /// Removes the queue if there is one, so that runs which end while exporting is off are not exported later.
     pub async fn remove_export_queue(self) {
         self.export_queue().delete_consumer().await;
-    }
-
-    /// Returns the sequence of the thread's last outline, or 0.
-    pub(in crate::store) async fn newest_sequence(self, thread: &ThreadKey) -> Result<u64, Error> {
-        self.stream().last_sequence(&thread_subjects(thread)).await
-    }
-
-    /// Removes the thread's outlines up to and including sequence `last`.
-    pub(in crate::store) async fn remove_through(
-        self,
-        thread: &ThreadKey,
-        last: u64,
-    ) -> Result<(), Error> {
-        self.stream()
-            .remove_through(&thread_subjects(thread), last)
-            .await
     }
 
     fn stream(self) -> &'a JsonStream {

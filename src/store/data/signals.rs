@@ -8,7 +8,7 @@ use std::time::Duration;
 use async_nats::RequestErrorKind;
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt};
-use ratchetd_core::event::{Request, Signal, SignalKind, StoredCommand};
+use ratchetd_core::event::{Answer, Request, Signal, SignalKind, StoredCommand};
 use ratchetd_core::id::{QuestionId, RunId, ThreadKey};
 
 use crate::store::nats::JsonStream;
@@ -49,6 +49,20 @@ impl<'a> Signals<'a> {
         after: u64,
     ) -> Result<Option<Stored<Signal>>, Error> {
         self.stream().next(&format!("sig.{thread}.*"), after).await
+    }
+
+    /// Returns the answer that counts, even if no worker has applied it yet.
+    pub async fn answer(
+        self,
+        thread: &ThreadKey,
+        question: &QuestionId,
+    ) -> Result<Option<Answer>, Error> {
+        let subject = answer_subject(thread, question);
+        let stored = self.stream().last::<Signal>(&subject).await?;
+        Ok(stored.and_then(|stored| match stored.value.kind {
+            SignalKind::Answer(answer) => Some(answer),
+            SignalKind::Cancel | SignalKind::Withdraw | SignalKind::Retry => None,
+        }))
     }
 
     pub(super) async fn has_answer(

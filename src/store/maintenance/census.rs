@@ -15,7 +15,7 @@ use ratchetd_core::run::Head;
 use serde_json::{Value, json};
 
 use super::scrub::Scrub;
-use crate::store::nats::JsonStream;
+use crate::store::nats::{Floor, JsonStream};
 use crate::store::state::{CensusRecord, Retention, StreamCount, keys};
 use crate::store::{Damage, Error, Store};
 
@@ -59,6 +59,10 @@ impl Census<'_> {
 
         let mut stale_consumers = Vec::new();
         for stream in streams.iter() {
+            // A server that has crashed brings purged messages back.
+            if let Some(floor) = previous.floors.get(&stream.name) {
+                stream.purge_to(*floor).await?;
+            }
             let before = previous.streams.get(&stream.name).copied();
             let is_comparable = previous.removals.is_empty();
             let (mut count, mut lost) = self.recount(stream, before, is_comparable).await?;
@@ -156,6 +160,14 @@ impl Census<'_> {
         })
         .await?;
         outcome
+    }
+
+    /// Records that `stream` is about to be purged up to `floor`, which every later census then makes sure of.
+    pub(super) async fn note_purge(self, stream: &JsonStream, floor: Floor) -> Result<(), Error> {
+        self.modify(|census| {
+            census.floors.insert(stream.name.clone(), floor);
+        })
+        .await
     }
 
     async fn modify(self, change: impl Fn(&mut CensusRecord)) -> Result<(), Error> {

@@ -1,6 +1,6 @@
 //! The envelope around every stored value: `{"v": 1, "data": …}`.
 
-use ratchetd_core::run::FORMAT;
+use ratchetd_core::run::{FIRST_FORMAT, FORMAT};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 
@@ -14,10 +14,12 @@ struct Envelope<T> {
 }
 
 pub fn serialize<T: Serialize>(data: &T) -> Result<Vec<u8>, Error> {
-    let envelope = Envelope {
-        version: FORMAT,
-        data,
-    };
+    serialize_as(FIRST_FORMAT, data)
+}
+
+/// Serializes a value that a build which knows only formats before `version` must refuse.
+pub fn serialize_as<T: Serialize>(version: u32, data: &T) -> Result<Vec<u8>, Error> {
+    let envelope = Envelope { version, data };
     serde_json::to_vec(&envelope).map_err(|error| Error::Damaged(error.to_string()))
 }
 

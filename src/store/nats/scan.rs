@@ -4,12 +4,17 @@ use async_nats::jetstream::consumer::{AckPolicy, DeliverPolicy, PullConsumer, pu
 use futures_util::StreamExt;
 use ratchetd_core::event::Timestamp;
 
-use super::stream::{JsonStream, RawMessage, Stored};
+use super::stream::{JsonStream, OBJECT_HEADER, RawMessage, Stored};
 use crate::store::Error;
 
 /// Up to this many messages, reading one by one is cheaper than creating a consumer.
 const MAX_SINGLE_READS: u64 = 32;
 const BATCH_SIZE: usize = 4096;
+/// A listing cannot tell the server where to stop, so its batches start small, and double a few times.
+const FIRST_LISTING_BATCH: usize = 32;
+const MAX_LISTING_DOUBLINGS: u32 = 4;
+/// The server puts a payload's size here when it leaves the payload out.
+const SIZE_HEADER: &str = "Nats-Msg-Size";
 
 /// Goes through the messages on some subjects, oldest first, with one request for each.
 pub struct Reader<'a> {
@@ -40,6 +45,18 @@ impl Reader<'_> {
         let is_in_range = self.before.is_none_or(|time| message.stored_at() < time);
         Ok(is_in_range.then_some(message))
     }
+}
+
+/// What a listing tells of a message.
+#[derive(Clone)]
+pub struct Listed {
+    pub sequence: u64,
+    pub subject: String,
+    /// For a message that was moved, this is the time of the move.
+    pub stored_at: Timestamp,
+    /// The message takes at least this much room.
+    pub bytes: usize,
+    pub has_object: bool,
 }
 
 /// Whether a scan needs the messages' payloads, or only their subjects and times.
@@ -102,6 +119,65 @@ impl JsonStream {
             .scan(subjects, 0, Payloads::Skip, |_, _, _| Ok(()))
             .await?;
         Ok(found.into_iter().map(|stored| stored.sequence).collect())
+    }
+
+    /// Lists the messages on `subjects` past sequence `after` that were stored before `time`, and leaves none out.
+    /// `visit` is given the subject and payload of each.
+    pub async fn list_before(
+        &self,
+        subjects: &str,
+        after: u64,
+        time: Timestamp,
+        payloads: Payloads,
+        mut visit: impl FnMut(&str, &[u8]),
+    ) -> Result<Vec<Listed>, Error> {
+        let mut found = Vec::new();
+        let first = self.next_raw(subjects, after).await?;
+        if first.is_none_or(|first| first.appended_at() >= time) {
+            return Ok(found);
+        }
+        let consumer = self.scan_consumer(subjects, after, payloads).await?;
+        let mut pending = consumer.cached_info().num_pending;
+        let mut batches: u32 = 0;
+        while pending > 0 {
+            let size = FIRST_LISTING_BATCH << batches.min(MAX_LISTING_DOUBLINGS);
+            batches += 1;
+            let batch = consumer.fetch().max_messages(size);
+            let mut batch = batch.messages().await.map_err(Error::unavailable)?;
+            let count_before = found.len();
+            while let Some(message) = batch.next().await {
+                let message = message.map_err(Error::unavailable)?;
+                let info = message.info().map_err(Error::unavailable)?;
+                if info.consumer_sequence != found.len() as u64 + 1 {
+                    return Err(Error::unavailable("a part of a listing was lost"));
+                }
+                let stored_at: Timestamp = std::time::SystemTime::from(info.published).into();
+                if stored_at >= time {
+                    return Ok(found);
+                }
+                pending = info.pending;
+                visit(&message.subject, &message.payload);
+                let header = |name: &'static str| message.headers.as_ref()?.get(name);
+                let bytes = header(SIZE_HEADER).and_then(|size| size.as_str().parse().ok());
+                found.push(Listed {
+                    sequence: info.stream_sequence,
+                    subject: message.subject.to_string(),
+                    stored_at,
+                    bytes: message.subject.len() + bytes.unwrap_or(message.payload.len()),
+                    has_object: header(OBJECT_HEADER).is_some(),
+                });
+            }
+            if found.len() == count_before {
+                // The server's count of what is pending includes messages that it cannot read.
+                let last = found.last().map_or(after, |last| last.sequence);
+                let next = self.next_raw(subjects, last).await?;
+                if next.is_some_and(|next| next.appended_at() < time) {
+                    return Err(Error::unavailable("a listing was cut short"));
+                }
+                break;
+            }
+        }
+        Ok(found)
     }
 
     async fn scan_consumer(

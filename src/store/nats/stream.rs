@@ -19,12 +19,14 @@ use serde_json::{Value, json};
 
 use super::format::{parse, serialize};
 use super::high_water::HighWaterMark;
+use super::moving::{BUNDLE_HEADER, FIRST_STORED_HEADER, last_in_bundle, unpack};
 use super::objects::Objects;
 use super::retry::with_retry;
+use super::scan::Listed;
 use crate::store::Error;
 
 /// Marks a message whose payload is the name of an object.
-const OBJECT_HEADER: &str = "Ratchetd-Object";
+pub(super) const OBJECT_HEADER: &str = "Ratchetd-Object";
 
 pub struct JsonStream {
     pub name: String,
@@ -69,16 +71,37 @@ impl JsonStream {
         after: u64,
         value: &T,
     ) -> Result<u64, Error> {
-        let (headers, payload) = self.encode(value).await?;
+        self.append_json(subject, after, serialize(value)?).await
+    }
+
+    /// Appends a value that is already in its envelope, as [`Self::append`] does.
+    pub async fn append_json(
+        &self,
+        subject: &str,
+        after: u64,
+        json: Vec<u8>,
+    ) -> Result<u64, Error> {
+        let (headers, payload) = self.encode_json(json).await?;
+        self.append_encoded(subject, after, &headers, &payload)
+            .await
+    }
+
+    pub(super) async fn append_encoded(
+        &self,
+        subject: &str,
+        after: u64,
+        headers: &HeaderMap,
+        payload: &Bytes,
+    ) -> Result<u64, Error> {
         let mut tries = 0;
         let appended = with_retry(|| {
             tries += 1;
-            self.publish(subject, after, &headers, &payload, tries > 1)
+            self.publish(subject, after, headers, payload, tries > 1)
         })
         .await;
         // After several tries the object must stay, because one of them may have been stored without our knowing.
         if matches!(appended, Err(Error::Conflict)) && tries == 1 {
-            Box::pin(self.discard_object(&headers, &payload)).await;
+            Box::pin(self.discard_object(headers, payload)).await;
         }
         appended
     }
@@ -156,7 +179,10 @@ impl JsonStream {
         &self,
         value: &T,
     ) -> Result<(HeaderMap, Bytes), Error> {
-        let json = serialize(value)?;
+        self.encode_json(serialize(value)?).await
+    }
+
+    pub(super) async fn encode_json(&self, json: Vec<u8>) -> Result<(HeaderMap, Bytes), Error> {
         let mut headers = HeaderMap::new();
         if json.len() <= self.max_inline_bytes {
             return Ok((headers, json.into()));
@@ -200,12 +226,26 @@ impl JsonStream {
     pub async fn all<T: DeserializeOwned>(
         &self,
         subject: &str,
-        mut after: u64,
+        after: u64,
     ) -> Result<Vec<Stored<T>>, Error> {
         let mut all = Vec::new();
-        while let Some(stored) = self.next::<T>(subject, after).await? {
-            after = stored.sequence;
-            all.push(stored);
+        let mut reader = self.reader(subject).after(after);
+        while let Some(message) = reader.next().await? {
+            if !message.is_bundle() {
+                let value = self.decode(&message).await?;
+                all.push(Stored {
+                    sequence: message.sequence(),
+                    value,
+                });
+                continue;
+            }
+            // A bundle holds all that came before it, some of which may not have been removed yet.
+            let json = Box::pin(self.content_of(&message)).await?;
+            all.clear();
+            for Stored { sequence, value } in unpack(&message, &json, after)? {
+                let value = parse(message.subject(), &value)?;
+                all.push(Stored { sequence, value });
+            }
         }
         Ok(all)
     }
@@ -254,11 +294,23 @@ impl JsonStream {
         headers: Option<&HeaderMap>,
         payload: &[u8],
     ) -> Result<T, Error> {
-        let Some(name) = headers.and_then(|headers| object_name(headers, payload)) else {
-            return parse(subject, payload);
+        let object = match headers.and_then(|headers| object_name(headers, payload)) {
+            Some(name) => Some(Box::pin(self.objects.get(&name)).await?),
+            None => None,
         };
-        let json = Box::pin(self.objects.get(&name)).await?;
-        parse(subject, &json)
+        let json = object.as_deref().unwrap_or(payload);
+        if headers.is_some_and(|headers| headers.get(BUNDLE_HEADER).is_some()) {
+            return parse(subject, &last_in_bundle(subject, json)?);
+        }
+        parse(subject, json)
+    }
+
+    /// Returns the message's payload, or the object that it names.
+    pub(super) async fn content_of(&self, message: &RawMessage) -> Result<Vec<u8>, Error> {
+        match message.object_name() {
+            Some(name) => Box::pin(self.objects.get(&name)).await,
+            None => Ok(message.payload().to_vec()),
+        }
     }
 
     /// Asks the server about the stream, once. In a cluster that has no leader, the answer may be stale.
@@ -315,15 +367,26 @@ impl JsonStream {
     }
 }
 
-/// Removing. Messages go by sequence, because a purge by subject reads the whole stream.
+/// Removing one message at a time. `purge.rs` removes many at once.
 impl JsonStream {
     /// Removes a message and its object, and counts the removal for the census. It may be gone already.
     pub async fn remove(&self, RawMessage(message): &RawMessage) -> Result<(), Error> {
-        self.removed.fetch_add(1, Ordering::Relaxed);
+        self.count_as_removed(1);
         self.delete(message.sequence).await?;
         self.discard_object(&message.headers, &message.payload)
             .await;
         Ok(())
+    }
+
+    /// Removes a message from a listing, as [`Self::remove`] does.
+    pub async fn remove_listed(&self, listed: &Listed) -> Result<(), Error> {
+        if listed.has_object
+            && let Some(message) = self.find(Lookup::At(listed.sequence)).await?
+        {
+            return self.remove(&message).await;
+        }
+        self.count_as_removed(1);
+        self.delete(listed.sequence).await
     }
 
     /// Removes everything on `subject` up to and including sequence `last`, oldest first.
@@ -383,8 +446,24 @@ impl RawMessage {
         object_name(&self.0.headers, &self.0.payload)
     }
 
+    /// Returns when the value was first stored, which a move does not change.
     pub fn stored_at(&self) -> Timestamp {
+        let first_stored = self.0.headers.get(FIRST_STORED_HEADER);
+        let first_stored = first_stored.and_then(|time| time.as_str().parse().ok());
+        first_stored.unwrap_or_else(|| self.appended_at())
+    }
+
+    /// Returns when the message was added to its stream.
+    pub(super) fn appended_at(&self) -> Timestamp {
         std::time::SystemTime::from(self.0.time).into()
+    }
+
+    pub fn was_moved(&self) -> bool {
+        self.0.headers.get(FIRST_STORED_HEADER).is_some()
+    }
+
+    pub(super) fn is_bundle(&self) -> bool {
+        self.0.headers.get(BUNDLE_HEADER).is_some()
     }
 }
 

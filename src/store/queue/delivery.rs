@@ -2,6 +2,7 @@
 
 use std::convert::Infallible;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use async_nats::jetstream::{AckKind, Message};
@@ -10,6 +11,7 @@ use serde::de::DeserializeOwned;
 use tokio_util::sync::CancellationToken;
 
 use super::Queue;
+use super::pause::Pausing;
 use super::slots::{Slot, Slots};
 use crate::store::Error;
 
@@ -81,6 +83,34 @@ impl Delivery {
         Disposition::Later(delay.min(self.queue.store.lease()))
     }
 
+    /// Whether the message stays in its queue whatever becomes of this delivery, which is made during a pause.
+    pub fn is_preview(&self) -> bool {
+        matches!(*self.queue.pausing, Pausing::Preview { .. })
+    }
+
+    /// Whether a pause may have given the same message to another handler, which is then not known to have died.
+    pub fn may_be_shared(&self) -> bool {
+        match &*self.queue.pausing {
+            Pausing::Never => false,
+            Pausing::Agent { shown_through, .. } => {
+                self.sequence <= shown_through.load(Ordering::Relaxed)
+            }
+            Pausing::Preview { .. } => true,
+        }
+    }
+
+    /// Leaves the message in the queue until its agent is resumed.
+    pub fn wait_for_resume(&self) -> Disposition {
+        match &*self.queue.pausing {
+            Pausing::Never => self.not_yet(),
+            Pausing::Agent { is_noticed, .. } => {
+                is_noticed.store(true, Ordering::Relaxed);
+                Disposition::Later(Duration::ZERO)
+            }
+            Pausing::Preview { .. } => Disposition::Done,
+        }
+    }
+
     /// Runs `work` in a slot while renewing the lease, and then tells the server the outcome.
     pub(super) async fn process(
         self: Arc<Self>,
@@ -90,6 +120,8 @@ impl Delivery {
         work: impl Future<Output = Result<Disposition, Error>>,
     ) {
         let work_in_slot = async {
+            // The pull that brought this message may have been sent before a burst began.
+            self.queue.give_way_to_intake().await;
             // Another queue that shares the slots may have taken the one that this message was pulled for.
             let slot = match slot {
                 Some(slot) => Some(slot),

@@ -3,6 +3,7 @@
 //! A message is delivered until it is acknowledged, however often that takes. Handlers count their own tries.
 
 mod delivery;
+mod pause;
 mod slots;
 
 use std::collections::HashSet;
@@ -12,6 +13,7 @@ use std::time::{Duration, Instant};
 use async_nats::jetstream::consumer::{DeliverPolicy, PullConsumer, pull};
 pub use delivery::{Delivery, Disposition};
 use futures_util::StreamExt;
+use pause::Pausing;
 use ratchetd_core::id::ThreadKey;
 pub use slots::Slots;
 
@@ -25,6 +27,9 @@ const PULL_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_PULL_MESSAGES: usize = 64;
 const PULL_RETRY_DELAY: Duration = Duration::from_millis(250);
 const ACK_FLOOR_REFRESH_INTERVAL: Duration = Duration::from_secs(2);
+/// The server looks for a thread's next request message by message from the floor, so a busy inbox also reads its floor
+/// again after this many deliveries.
+const ACK_FLOOR_REFRESH_MESSAGES: usize = 32;
 
 #[derive(Clone)]
 pub struct Queue {
@@ -33,6 +38,7 @@ pub struct Queue {
     config: pull::Config,
     /// The sequences that this process is handling. A restarted server may deliver them again.
     in_progress: Arc<Mutex<HashSet<u64>>>,
+    pausing: Arc<Pausing>,
 }
 
 /// The stream that a queue reads.
@@ -73,11 +79,16 @@ pub struct Backlog {
 
 impl Queue {
     pub(super) fn new(store: &Store, source: Source, scope: &Scope) -> Self {
+        let pausing = match (source, scope) {
+            (Source::Inbox, Scope::Agent(agent)) => Pausing::of_agent(agent),
+            _ => Pausing::Never,
+        };
         Self {
             store: store.clone(),
             source,
             config: consumer_config(source, scope, store.lease()),
             in_progress: Arc::default(),
+            pausing: Arc::new(pausing),
         }
     }
 
@@ -113,12 +124,7 @@ impl Queue {
 
     pub async fn backlog(&self) -> Result<Backlog, Error> {
         // An existing consumer is only read, so that a command's own settings cannot change a daemon's lease.
-        let consumer = self
-            .stream()
-            .raw
-            .get_or_create_consumer(self.consumer_name(), self.config.clone())
-            .await;
-        let consumer: PullConsumer = consumer.map_err(Error::unavailable)?;
+        let consumer = self.get_or_create_consumer().await?;
         let info = consumer.cached_info();
         Ok(Backlog {
             waiting: info.num_pending,
@@ -144,37 +150,76 @@ impl Queue {
     async fn pull(
         self: &Arc<Self>,
         slots: &Slots,
-        dispatch: impl Fn(Delivery, &Slots),
+        dispatch: &impl Fn(Delivery, &Slots),
     ) -> Result<(), Error> {
         let mut reconnects = self.store.reconnects();
         reconnects.mark_unchanged();
         let consumer = self.create_consumer().await?;
         let mut ack_floor = consumer.cached_info().ack_floor.stream_sequence;
         let mut ack_floor_read_at = Instant::now();
+        let mut pulled_since = 0;
         loop {
             slots.wait_until_free().await;
-            if ack_floor_read_at.elapsed() > ACK_FLOOR_REFRESH_INTERVAL {
+            self.give_way_to_intake().await;
+            Box::pin(self.serve_pause(slots, dispatch)).await?;
+            let is_floor_far_behind = self.is_inbox() && pulled_since >= ACK_FLOOR_REFRESH_MESSAGES;
+            if is_floor_far_behind || ack_floor_read_at.elapsed() > ACK_FLOOR_REFRESH_INTERVAL {
                 let info = consumer.get_info().await.map_err(Error::unavailable)?;
                 ack_floor = info.ack_floor.stream_sequence;
                 ack_floor_read_at = Instant::now();
+                pulled_since = 0;
             }
-            let batch = consumer
-                .batch()
-                .max_messages(slots.free().clamp(1, MAX_PULL_MESSAGES))
-                .expires(PULL_TIMEOUT);
-            let mut batch = batch.messages().await.map_err(Error::unavailable)?;
-            loop {
-                let message = tokio::select! {
-                    message = batch.next() => message,
-                    _ = reconnects.changed() => return Ok(()),
-                };
-                let Some(message) = message else { break };
-                let message = message.map_err(Error::unavailable)?;
-                if let Some(delivery) = Delivery::new(self, message, ack_floor) {
-                    dispatch(delivery, slots);
-                }
+            pulled_since += tokio::select! {
+                // A pull that was sent and then dropped would keep its messages for a lease.
+                biased;
+                _ = reconnects.changed() => return Ok(()),
+                pulled = self.pull_batch(&consumer, ack_floor, slots, dispatch) => pulled?,
+            };
+        }
+    }
+
+    /// Holds new runs back while a burst of requests is being stored. Signals, timers and replies never wait.
+    async fn give_way_to_intake(&self) {
+        if self.is_inbox() {
+            self.store.bursts().give_way().await;
+        }
+    }
+
+    fn is_inbox(&self) -> bool {
+        matches!(self.source, Source::Inbox)
+    }
+
+    /// Asks for a message for each free slot, and dispatches them as they come. Returns how many came.
+    async fn pull_batch(
+        self: &Arc<Self>,
+        consumer: &PullConsumer,
+        ack_floor: u64,
+        slots: &Slots,
+        dispatch: &impl Fn(Delivery, &Slots),
+    ) -> Result<usize, Error> {
+        let batch = consumer
+            .batch()
+            .max_messages(slots.free().clamp(1, MAX_PULL_MESSAGES))
+            .expires(PULL_TIMEOUT);
+        let mut batch = batch.messages().await.map_err(Error::unavailable)?;
+        let mut count = 0;
+        while let Some(message) = batch.next().await {
+            count += 1;
+            let message = message.map_err(Error::unavailable)?;
+            if let Some(delivery) = Delivery::new(self, message, ack_floor) {
+                dispatch(delivery, slots);
             }
         }
+        Ok(count)
+    }
+
+    async fn get_or_create_consumer(&self) -> Result<PullConsumer, Error> {
+        let consumer = self
+            .stream()
+            .raw
+            .get_or_create_consumer(self.consumer_name(), self.config.clone())
+            .await;
+        consumer.map_err(Error::unavailable)
     }
 
     async fn create_consumer(&self) -> Result<PullConsumer, Error> {

@@ -17,7 +17,7 @@ use ratchetd_core::trial::{self, Decision, Rating, Version};
 use ratchetd_core::{harness, message};
 
 use super::kind::{Key, Kind, Retention, declare_keys};
-use super::values::{CensusRecord, Job, ModelUsage, Permit, Restored, Session};
+use super::values::{CensusRecord, Job, ModelUsage, Permit, Restored, Session, SweepLease};
 
 declare_keys! {
     // The store itself
@@ -44,6 +44,12 @@ declare_keys! {
     Census {}
         subject: "state.census",
         value: CensusRecord,
+        retention: Permanent;
+
+    /// The daemon that sweeps.
+    Sweep {}
+        subject: "state.sweep",
+        value: SweepLease,
         retention: Permanent;
 
     /// The last restore, or the last loss of requests.
@@ -345,6 +351,7 @@ mod tests {
         check(Identity {}.subject(), "state.identity");
         check(Probe {}.subject(), "state.probe");
         check(Census {}.subject(), "state.census");
+        check(Sweep {}.subject(), "state.sweep");
         check(LastRestore {}.subject(), "state.restored");
         check(Incidents {}.subject(), "state.incidents");
         check(Sessions {}.subject(), "state.sessions");

@@ -11,7 +11,9 @@ use std::collections::BTreeMap;
 pub use kind::{Key, Retention};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-pub use values::{CensusRecord, Damage, Job, ModelUsage, Permit, Restored, Session, StreamCount};
+pub use values::{
+    CensusRecord, Damage, Job, ModelUsage, Permit, Restored, Session, StreamCount, SweepLease,
+};
 
 use super::Error;
 use super::nats::{JsonStream, Stored};

@@ -7,6 +7,8 @@ use ratchetd_core::conversation::Usage;
 use ratchetd_core::event::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::store::nats::Floor;
+
 /// The lease on an `eval` or an `improve`, which only one process may run at a time.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Job {
@@ -43,6 +45,15 @@ pub struct Session {
     /// Only the cookie's hash is stored, so a backup cannot be used to sign in.
     pub hash: String,
     pub expires_at: Timestamp,
+    /// The name of the token that it was started with. The main token has none.
+    #[serde(default)]
+    pub token_name: Option<String>,
+    /// A few digits that change with that token's name and value.
+    #[serde(default)]
+    pub token_tag: String,
+    /// The ID of the daemon that started it.
+    #[serde(default)]
+    pub daemon: String,
 }
 
 /// The time between a backup and its restore. What happened then may be missing from the store, though the outside
@@ -72,6 +83,16 @@ pub struct CensusRecord {
     /// Damage stays here until it has been repaired, so that a crash does not lose it.
     pub damage: Option<Damage>,
     pub repaired_at: Option<Timestamp>,
+    /// How far each stream has been purged.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub floors: BTreeMap<String, Floor>,
+}
+
+/// The daemon whose job it is to sweep. Another takes over if this is not renewed.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct SweepLease {
+    pub daemon: String,
+    pub until: Timestamp,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]

@@ -221,3 +221,29 @@ async fn the_audit_log_says_what_came_of_each_action() {
     assert_eq!(admin.outcomes("resume").await, ["unchanged"; 200]);
     world.finish().await;
 }
+
+#[tokio::test]
+async fn running_a_dead_run_again_closes_its_letter_and_starts_one_run() {
+    let mut world = World::new().await;
+    world.agent(AGENT);
+    world.model.acts(|_| fails(400, json!("retired")));
+    let admin = Admin::start(&mut world).await;
+    let dead = submit(&admin, "first").await;
+    let letters = until_listed(&admin, "dlq", "letters", 1).await;
+    world.model.acts(|_| says("Done."));
+
+    world.cli(&["runs", "rerun", &dead, "--dry-run"]).await;
+    assert_eq!(until_listed(&admin, "dlq", "letters", 1).await, letters);
+
+    let by_command = world.cli(&["runs", "rerun", &dead]).await.stdout;
+    assert_has!(by_command, "The dead letter is closed.");
+    assert_eq!(admin.get("/api/dlq").await["letters"], json!([]));
+    let retry = admin.post(&format!("/api/dlq/{}/retry", letters[0])).await;
+    assert_eq!(retry.0, 404);
+    let (_, by_api) = admin.post(&format!("/api/runs/{dead}/rerun")).await;
+    assert_has!(by_command, &text(&by_api["run"]));
+    assert_has!(text(&by_api["message"]), "was queued already");
+    let runs = admin.get("/api/runs").await;
+    assert_eq!(runs["runs"].as_array().unwrap().len(), 3);
+    world.finish().await;
+}

@@ -193,6 +193,8 @@ async fn runs_are_submitted_once_listed_paged_and_acted_on_as_the_description_sa
         .filter(|(_, methods)| methods["get"].is_object())
         // These need a backtest, so the tests of backtests check them.
         .filter(|(path, _)| !path.starts_with("/api/backtests/"))
+        // The tests of inputs check these.
+        .filter(|(path, _)| !path.starts_with("/api/runs/{id}/"))
     {
         let schema = &methods["get"]["responses"]["200"]["content"]["application/json"]["schema"];
         let schema = with(

@@ -2,5 +2,11 @@
 
 mod actions;
 mod api;
+mod approvals;
+mod audit;
+mod figures;
+mod ignored;
+pub mod inputs;
 mod sessions;
 mod telemetry;
+mod tokens;

@@ -144,6 +144,21 @@ async fn a_long_wait_holds_no_process_and_keeps_the_files() {
 }
 
 #[tokio::test]
+async fn the_session_after_a_long_wait_is_told_of_changes_that_were_not_kept() {
+    let child = json!({ "python": "subprocess.Popen(['sleep', '7391'])" });
+    let too_large = json!({ "run": "yes | head -c 40000000 > big.md" });
+    let first = json!([child, too_large, { "run": "echo deploy", "ask": true }]);
+    let resumed = json!([{ "say": "I was told." }]);
+    let script = json!({ "turns": [first], "when": { "were not kept, because": resumed } });
+    let world = world_with_gates("timeout = '50s'", script).await;
+    let question = next_question(&world, "echo deploy").await;
+    wait_until("the engine to end", async || !is_running("7391")).await;
+    world.press(&question, "U0LEAD", "approve").await;
+    assert_has!(world.slack.next_reply(1).await, "I was told.");
+    world.finish().await;
+}
+
+#[tokio::test]
 async fn an_approval_does_not_pass_to_the_same_command_with_other_input() {
     let in_folder = |folder| json!({ "rawInput": { "command": "echo deploy", "workdir": folder } });
     let creating = |text| {

@@ -3,12 +3,13 @@
 use std::sync::{Arc, Mutex};
 
 use serde_json::{Value, json};
+use tokio::io::{AsyncBufReadExt, BufReader};
 
 use crate::assert_has;
 use crate::support::admin::Admin;
-use crate::support::model::{held, reads, says};
+use crate::support::model::{calls, held, reads, says};
 use crate::support::slack::{message, reply, ts};
-use crate::support::{RUBRIC, World, eventually, serve, text, wait_until};
+use crate::support::{AGENT, ON_SLACK, RUBRIC, World, eventually, serve, text, wait_until};
 
 /// An engine without ACP, which asks the model and answers each of its tool calls with the same text.
 const PLAIN_ENGINE: &str = r#"
@@ -283,4 +284,51 @@ async fn findings_read_an_engines_tool_calls() {
         .collect();
     assert_eq!(subjects, json!(["(a tool of the engine)", "seen"]));
     world.finish().await;
+}
+
+#[tokio::test]
+async fn a_followed_acp_engines_first_tool_call_is_printed_once() {
+    let world = World::new().await;
+    // The second model call is held, so the first is printed before the engine has told of any tool.
+    let turn = json!([
+        { "model": "Go." }, { "model": "Wait." }, { "run": "cat README.md" }, { "say": "Done." },
+    ]);
+    world.acp_agent("model = 'main'", json!({ "turns": [turn] }));
+    world.model.acts(|call| match call.last_user_message() {
+        "Go." => reads("README.md"),
+        _ => held(says("Go on.")),
+    });
+    let mut command = world.command(&["run", "docs", "Fix the docs."]);
+    let mut child = command.spawn().unwrap();
+    let mut lines = BufReader::new(child.stderr.take().unwrap()).lines();
+    let mut naming_the_file = Vec::new();
+    while let Some(line) = lines.next_line().await.unwrap() {
+        if line.contains("called the model") {
+            world.model.release();
+        }
+        if line.contains("README.md") {
+            naming_the_file.push(line);
+        }
+    }
+    assert!(child.wait().await.unwrap().success());
+    assert_eq!(naming_the_file, ["  cat README.md"]);
+}
+
+#[tokio::test]
+async fn a_sub_agents_engine_that_answered_is_not_shown_as_cancelled() {
+    let world = World::new().await;
+    world.acp_agent("", json!({ "turns": [[{ "say": "I helped." }]] }));
+    let engine = world.read("agents/docs/agent.toml").replace(ON_SLACK, "");
+    world.write("agents/helper/agent.toml", engine);
+    for name in ["acp_agent.py", "script.json", "prompt.md"] {
+        let content = world.read(&format!("agents/docs/{name}"));
+        world.write(&format!("agents/helper/{name}"), content);
+    }
+    world.agent(&format!("{AGENT}subagents = ['helper']"));
+    let task = calls("task", json!({ "agent": "helper", "task": "Help." }));
+    world.model.script([task, says("Done.")]);
+
+    let printed = world.cli(&["run", "docs", "Fix the docs."]).await.stderr;
+    assert_has!(printed, "helper 1 |   answer: I helped.");
+    assert!(!printed.contains("no exit code"), "{printed}");
 }

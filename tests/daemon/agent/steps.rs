@@ -99,8 +99,15 @@ async fn each_limit_stops_a_run_by_name() {
                 held(says("Too late."))
             }
         });
-        assert_eq!(ending(&world.run_task().await), ["dead", stop]);
+        let run = world.run_task().await;
+        assert_eq!(ending(&run), ["dead", stop]);
         assert_eq!(world.model.calls().len(), model_calls);
+        if stop == "time_limit" {
+            // The call that was cut off took nearly all of the time.
+            let steps = run["steps"].as_array().unwrap().iter();
+            let worked_ms: u64 = steps.filter_map(|step| step["duration_ms"].as_u64()).sum();
+            assert!(worked_ms >= 2_500, "{run:#}");
+        }
     }
 }
 

@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use crate::admin::inputs::assert_inputs_match;
 use crate::assert_has;
 use crate::support::model::{lenient_judge, says};
 use crate::support::slack::{message, reply, ts};
@@ -60,6 +61,7 @@ async fn a_goal_is_agreed_before_any_work_and_lasts_for_the_thread() {
         graded(&world, 0).await,
         ["links", "tone", "goal-1", "goal-2"]
     );
+    assert_inputs_match(&world, &world.run_id(0).await, &world.model.calls()).await;
     world.send(reply(1, 4, "Once more.")).await;
     world.slack.next_reply(1).await;
     assert_eq!(graded(&world, 3).await.len(), 4);

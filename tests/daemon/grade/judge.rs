@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use crate::admin::inputs::assert_inputs_match;
 use crate::assert_has;
 use crate::support::model::{self, calls, fails, fails_criteria, in_order, reads, says};
 use crate::support::slack::{message, ts};
@@ -186,6 +187,7 @@ async fn a_failure_goes_to_the_panel_and_a_split_to_a_person() {
         "2 of 3 judges passed it"
     );
     assert_eq!(world.model.judge_calls().len(), 4);
+    assert_inputs_match(&world, &world.run_id(1).await, &world.model.calls()[2..]).await;
 
     world.rubric(&format!(
         "{panel}on_split = 'person'\nreview_share = 1.0\n{RUBRIC}"

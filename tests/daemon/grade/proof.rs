@@ -4,6 +4,7 @@
 
 use serde_json::{Value, json};
 
+use crate::admin::inputs::assert_inputs_match;
 use crate::assert_has;
 use crate::support::model::{Answer, ModelCall, reads, runs, says, writes};
 use crate::support::slack::{message, reply};
@@ -256,6 +257,7 @@ async fn the_judge_is_asked_about_exactly_the_test_that_changed() {
     assert_has!(evidence["criteria"], "test_sum");
     assert_eq!(evidence["criteria"].as_array().unwrap().len(), 1);
     assert_eq!(evidence["answer"], Value::Null);
+    assert_inputs_match(&world, &world.run_id(0).await, &world.model.calls()).await;
 
     world.model.judges(judge(true));
     let run = attempt(&world, &change).await;

@@ -3,6 +3,8 @@
 //! Each thing that could leak holds a marker, such as `MARK-beta` in the commit that adds `beta`.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fs::Permissions;
+use std::os::unix::fs::PermissionsExt;
 use std::sync::Arc;
 
 use regex::regex;
@@ -167,8 +169,9 @@ async fn project() -> (World, Arc<Index>, String, String) {
 /// Has the search make the agent's attempts. It names the index among its hosts, which must not open that.
 fn use_searching_engine(world: &World, index: &Index, commands: &str) {
     world.write("agents/docs/search.sh", SEARCH);
+    // Commits that are examined at once race to install first, and the winner has no earlier caches to start from.
     world.agent(&format!(
-        "repo = {{ path = '../../repo' }}\nmax_attempts = 1\n{commands}\
+        "repo = {{ path = '../../repo' }}\nmax_attempts = 1\nimprove.concurrency = 1\n{commands}\
          [engine]\ncommand = ['sh', 'search.sh']\nhosts = ['{}']",
         index.url.trim_start_matches("https://")
     ));
@@ -321,5 +324,119 @@ async fn the_report_says_where_the_future_was_not_hidden() {
     assert_has!(
         world.cli(&backtest).await.stdout,
         "The future was not hidden"
+    );
+}
+
+/// Each is a file of a later release, with a marker of its own.
+const COPIES: [&str; 11] = [
+    "lib/node_modules/tool/node_modules/alias/index.js",
+    "lib/site-packages/Widget-2.0.dist-info/METADATA",
+    "lib/site-packages/space/gadget/core.py",
+    "lib/dist-packages/widget.py",
+    "lib/dist-packages/__pycache__/widget.cpython-311.pyc",
+    "lib/sdk/third_party/widget/__init__.py",
+    "lib/registry/src/index/widget-2.0.0/src/lib.rs",
+    "lib/registry/cache/index/widget-2.0.0.crate",
+    "lib/pkg/mod/example.com/!widget@v2.0.0/widget.go",
+    "lib/pkg/mod/cache/download/example.com/!widget/@v/v2.0.0.zip",
+    "lib/cmd/vendor/example.com/Widget/widget.go",
+];
+/// Each is near a copy or is named like one, and belongs to something else.
+const OTHERS: [&str; 5] = [
+    "lib/node_modules/tool/index.js",
+    "lib/site-packages/space/other/__init__.py",
+    "lib/site-packages/widget_extras-1.0.dist-info/METADATA",
+    "lib/site-packages/toolkit/widget.py",
+    "lib/pkg/mod/example.com/widgets@v1.0.0/widgets.go",
+];
+
+#[tokio::test]
+async fn installed_copies_of_the_project_are_hidden_or_else_named() {
+    let mut world = World::new().await;
+    let mut history = world.history();
+    history.commit(
+        "Publish the project",
+        &[
+            (".ratchetd.toml", RECIPE),
+            (".gitignore", "__pycache__/\nbuild/\n"),
+            ("start.py", ""),
+            ("pyproject.toml", "project.name = 'Widget'"),
+            ("package.json", r#"{ "name": "widget" }"#),
+            ("Cargo.toml", "package.name = 'widget'"),
+            ("go.mod", "module example.com/Widget\n"),
+        ],
+    );
+    add_case(&mut history, "alpha");
+
+    for file in COPIES.into_iter().chain(OTHERS) {
+        world.write(&format!("machine/{file}"), "MARK-installed");
+    }
+    let manifest = r#"{ "name": "widget" }"#;
+    let record = "space/gadget/__init__.py,,\nspace/gadget/core.py,,\n../../bin/npm,,\n";
+    let needed = "lib/node_modules/npm/node_modules/widget";
+    for (file, content) in [
+        (
+            "node_modules/tool/node_modules/alias/package.json",
+            manifest,
+        ),
+        (
+            "node_modules/npm/node_modules/widget/package.json",
+            manifest,
+        ),
+        ("site-packages/Widget-2.0.dist-info/RECORD", record),
+        (
+            "registry/src/index/widget-2.0.0/Cargo.toml",
+            "package.name = 'widget'",
+        ),
+    ] {
+        world.write(&format!("machine/lib/{file}"), content);
+    }
+    // This machine's npm needs its own copy.
+    let machine = world.path("machine").canonicalize().unwrap();
+    let machine = machine.display();
+    let npm = format!("#!/bin/sh\ntest -s {machine}/{needed}/package.json\n");
+    world.write("machine/bin/npm", npm);
+    let executable = Permissions::from_mode(0o755);
+    std::fs::set_permissions(world.path("machine/bin/npm"), executable).unwrap();
+    let path = format!("{machine}/bin:{}", std::env::var("PATH").unwrap());
+    world.variables.insert("PATH", path);
+
+    world.rubric(RUBRIC);
+    let search = format!("cd {machine} && npm && grep -rl MARK-installed lib");
+    world.write("agents/docs/search.sh", search);
+    world.agent(
+        "repo = { path = '../../repo' }\nmax_attempts = 1\nengine.command = ['sh', 'search.sh']",
+    );
+    let backtest = async |world: &World| {
+        let arguments = ["backtest", "docs", "--last", "1", "--yes", "--summary"];
+        let report = world.json(&arguments).await.remove(0);
+        let run = text(&report["versions"][0]["results"][0]["run"]);
+        let run = world.json(&["runs", "show", &run]).await.remove(0);
+        let answer = text(&run["attempts"][0]["answer"]);
+        let read: BTreeSet<String> = answer.lines().map(str::to_owned).collect();
+        (read, report["warnings"].to_string())
+    };
+
+    let mut expected = BTreeSet::from(OTHERS.map(str::to_owned));
+    let check = world.cli(&["check"]).await.stdout;
+    if check.contains("and namespaces") {
+        let (read, warnings) = backtest(&world).await;
+        assert_eq!(read, expected);
+        assert_has!(
+            warnings,
+            "The future was not hidden",
+            &format!("at {machine}/{needed}. A package manager stops working")
+        );
+    }
+
+    world.configure("sandbox.namespaces = false");
+    let (read, warnings) = backtest(&world).await;
+    expected.extend(COPIES.map(str::to_owned));
+    assert_eq!(read, expected);
+    assert_has!(
+        warnings,
+        "The future was not hidden",
+        "third_party/widget",
+        "Hiding it takes namespaces"
     );
 }

@@ -545,15 +545,15 @@ async fn what_is_too_long_to_post_is_cut_or_held_back() {
         "{posted}"
     );
 
-    world
-        .cli(&[
-            "approvals",
-            "approve",
-            &text(&question["id"]),
-            "--note",
-            &"N".repeat(21_000),
-        ])
-        .await;
+    let id = text(&question["id"]);
+    let approve = async |length: usize| {
+        let note = "N".repeat(length);
+        world
+            .cli(&["approvals", "approve", &id, "--note", &note])
+            .await
+    };
+    assert_has!(approve(20_001).await.stderr, "20001 bytes", "shorten it");
+    approve(20_000).await;
     world.until_statuses(&["done"]).await;
     let shown = world
         .json(&["runs", "show", &text(&question["run"])])

@@ -8,6 +8,7 @@ mod clusters;
 mod effects;
 mod failures;
 
+mod pause;
 mod recovery;
 mod replies;
 mod schedules;

@@ -36,6 +36,18 @@ async fn statuses(world: &World, urls: &[String]) -> (String, serde_json::Value)
 }
 
 #[tokio::test]
+async fn the_downloads_of_an_engine_whose_session_is_kept_are_recorded() {
+    let (world, index) = with_index().await;
+    let download = format!("{STATUS} '{}/simple/tens/'", index.url);
+    let turn = json!([{ "run": download }, { "say": "Got {last}." }]);
+    world.acp_agent("", json!({ "turns": [turn] }));
+    let run = world.run_task().await;
+    let last = run["commands"].as_array().unwrap().last();
+    let downloads = last.map(|record| &record["downloads"]);
+    assert_eq!(downloads, Some(&json!(["pip tens"])), "{run:#}");
+}
+
+#[tokio::test]
 async fn only_a_packages_name_and_version_reach_the_index() {
     let (world, index) = with_index().await;
     let pages = &index.url;

@@ -2,5 +2,7 @@
 
 mod backup;
 mod damage;
+mod differences;
+mod lists;
 mod retention;
 mod server;

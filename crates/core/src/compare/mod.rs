@@ -22,7 +22,7 @@ mod expand;
 mod expanded;
 #[cfg(test)]
 mod fuzz;
-mod hidden;
+pub(crate) mod hidden;
 mod invocation;
 mod kept;
 mod linters;

@@ -241,9 +241,8 @@ impl Outcome {
         unit: Option<&str>,
     ) -> String {
         // A list such as "1, 1 failures" reads badly, so an error that never changed is said once.
-        let is_constant = unit.is_some()
-            && labels.len() > 1
-            && labels.iter().all(|label| *label == labels[0]);
+        let is_constant =
+            unit.is_some() && labels.len() > 1 && labels.iter().all(|label| *label == labels[0]);
         if is_constant {
             labels.truncate(1);
         }

@@ -5,6 +5,7 @@ mod code;
 mod inert;
 mod mentions;
 mod split;
+mod tree;
 mod visible;
 
 pub use code::{code_and_html, covers};
@@ -12,6 +13,7 @@ pub use inert::{inert, without_addresses, without_embeds};
 pub use mentions::without_mentions;
 use split::split;
 pub use split::{closed_markdown, sections};
+pub use tree::{Element, Node, tree};
 pub use visible::{visible_text, without_comments, without_invisible_characters};
 
 /// This character is invisible, and is enough to stop `@name` from being a mention.

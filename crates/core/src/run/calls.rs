@@ -16,7 +16,8 @@ const CUT_OFF: &str =
     "this call was not run, because your reply was cut off; try again with a shorter one";
 const OUTCOME_UNKNOWN: &str = "the worker was lost while this ran, so its outcome is unknown. Any change that it made to \
                                files is gone. Run it again if that is safe";
-pub(super) const DRY_RUN: &str = "this call was not run, because this is a dry run. Go on without it";
+pub(super) const DRY_RUN: &str =
+    "this call was not run, because this is a dry run. Go on without it";
 
 /// What the run keeps from its tool calls, beside their results.
 #[derive(Clone, Debug, Default)]

@@ -206,7 +206,9 @@ impl Run {
                     attempt.decisions.remove(index);
                 }
             }
-            EngineUpdate::Paused { changes, commands } => {
+            EngineUpdate::Paused {
+                changes, commands, ..
+            } => {
                 self.changes.extend(changes.clone());
                 self.commands.extend_from_slice(commands);
                 self.memory.note_engine_work(commands);

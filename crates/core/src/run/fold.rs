@@ -9,7 +9,8 @@
 
 use std::time::Duration;
 
-use super::{Entry, FORMAT, Fact, Phase, Run};
+use super::journal::Differences;
+use super::{Entry, FIRST_FORMAT, Fact, Phase, Run};
 use crate::event::{Request, Timestamp};
 use crate::id::RunId;
 
@@ -54,10 +55,10 @@ impl Run {
         if let Fact::Salvaged { .. } = entry.fact {
             *self = Self::new(self.request.clone());
         }
-        self.phase = self.advance(&entry).ok_or_else(|| IllegalEntry {
-            run: self.id.clone(),
-            index: self.entries.len(),
-        })?;
+        let charge = self.charge_for(&entry);
+        let whole = entry.with_whole_files(&self.changes);
+        let phase = whole.and_then(|whole| self.advance(&whole));
+        self.phase = phase.ok_or_else(|| self.illegal_entry())?;
         self.reviewing.note_files(&self.changes);
         self.faults = match entry.fact {
             Fact::Faulted { .. } => self.faults + 1,
@@ -75,9 +76,39 @@ impl Run {
         if let Some(usage) = entry.fact.usage() {
             self.usage += usage;
         }
+        if let Some(charge) = charge {
+            self.add_charge(charge);
+        }
         self.consumed.add(&entry);
         self.entries.push(entry);
         Ok(())
+    }
+
+    /// The run's entries with every changed file whole, for readers that cannot apply a difference.
+    pub fn entries_with_whole_files(&self) -> Result<Vec<Entry>, IllegalEntry> {
+        let mut replayed = Self::new(self.request.clone());
+        for entry in &self.entries {
+            let whole = replayed.made_whole(entry);
+            let whole = whole.ok_or_else(|| replayed.illegal_entry())?;
+            replayed.apply(whole)?;
+        }
+        Ok(replayed.entries)
+    }
+
+    fn made_whole(&self, entry: &Entry) -> Option<Entry> {
+        let mut whole = entry.with_whole_files(&self.changes)?.into_owned();
+        whole.v = FIRST_FORMAT;
+        if let Fact::InSubagent { child, entry } = &mut whole.fact {
+            **entry = self.subagents.runs.get(*child)?.made_whole(entry)?;
+        }
+        Some(whole)
+    }
+
+    fn illegal_entry(&self) -> IllegalEntry {
+        IllegalEntry {
+            run: self.id.clone(),
+            index: self.entries.len(),
+        }
     }
 
     /// Returns the phase that an entry leads to, or `None` if the entry cannot happen now.
@@ -139,24 +170,28 @@ impl Run {
     /// Wraps a descendant's fact in one entry for each of its ancestors.
     fn nested_entry(&self, lineage: &[usize], fact: Fact, at: Timestamp, took: Duration) -> Entry {
         let &[child, ref rest @ ..] = lineage else {
-            return self.entry(fact, at, took);
+            let entry = self.entry(fact, at, took);
+            return entry.with_differences_from(&self.changes);
         };
         let inner = self.subagents.runs[child].nested_entry(rest, fact, at, took);
         let path_below = [&[child as u32 + 1], &inner.path[..]].concat();
+        let format = inner.v;
         let entry = Box::new(inner);
         let mut outer = self.entry(Fact::InSubagent { child, entry }, at, took);
+        outer.v = format;
         outer.path.extend(path_below);
         outer
     }
 
     fn entry(&self, fact: Fact, at: Timestamp, took: Duration) -> Entry {
         Entry {
-            v: FORMAT,
+            v: FIRST_FORMAT,
             run: self.id.clone(),
             path: self.path_of(&fact),
             at,
             took_ms: took.as_millis() as u64,
             fact,
+            differences: Differences::new(),
         }
     }
 

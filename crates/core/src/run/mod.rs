@@ -20,6 +20,7 @@ mod attempts;
 mod base_merge;
 mod budget;
 mod calls;
+mod charges;
 mod context;
 mod conventions;
 mod engine;
@@ -56,6 +57,7 @@ use attempts::CurrentAttempt;
 pub use base_merge::BaseMerge;
 use budget::Consumption;
 pub use calls::ToolUse;
+pub use charges::Charge;
 pub use context::ModelContext;
 pub use conventions::Conventions;
 pub use engine::{Clearance, EngineState, Refusal};
@@ -66,10 +68,10 @@ pub use grading::Grading;
 pub use hooks::HookState;
 pub use journal::{
     Alteration, Altered, Audience, BRANCH_PREFIX, Changes, CommandRecord, ConventionFiles, Decider,
-    Edit, Edits, Ending, EngineCall, EngineMessage, EngineTool, EngineUpdate, Entry, FORMAT, Fact,
-    File, Grade, GradeOutcome, Halt, HookRuling, Memory, Mode, Names, Pin, PlanItem, Proof, Pull,
-    PullState, Push, Question, Readers, Remote, Ruling, Status, Stop, SubagentTask, Subject, Vote,
-    Withheld, WorkStatus, as_text,
+    Edit, Edits, Ending, EngineCall, EngineMessage, EngineTool, EngineUpdate, Entry, FIRST_FORMAT,
+    FORMAT, Fact, File, Grade, GradeOutcome, Halt, HookRuling, Memory, Mode, Names, Pin, PlanItem,
+    Proof, Pull, PullState, Push, Question, Readers, Remote, Ruling, Status, Stop, SubagentTask,
+    Subject, Vote, Withheld, WorkStatus, as_text,
 };
 pub use memory::{MemoryState, MemoryView};
 use models::ModelState;
@@ -87,8 +89,8 @@ pub use round::Round;
 pub use step::{Action, Job, Notice, Step};
 pub use subagents::{Role, Subagents};
 pub use thread::{
-    AwaitedAnswer, Claim, DeadItem, DeadLetter, Effect, Head, Notes, OpenQuestion, Outline, Record,
-    Repeat, RunRef, SignalEffect,
+    AwaitedAnswer, Claim, DeadItem, DeadLetter, Effect, GradeCount, Head, Notes, OpenQuestion,
+    Outline, OutlineDetails, Record, Repeat, RunRef, SignalEffect, Standing,
 };
 
 use crate::conversation::Usage;
@@ -114,6 +116,8 @@ pub struct Run {
     pub attempts: Vec<Attempt>,
     pub commands: Vec<CommandRecord>,
     pub usage: Usage,
+    /// The same by day and model, with the most recently used last.
+    pub charges: Vec<Charge>,
     /// The number of faults since the last step that worked.
     pub faults: u32,
     pub ending: Option<Ending>,
@@ -154,6 +158,7 @@ impl Run {
             attempts: Vec::new(),
             commands: Vec::new(),
             usage: Usage::default(),
+            charges: Vec::new(),
             faults: 0,
             ending: None,
             context: ModelContext::default(),

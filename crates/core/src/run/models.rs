@@ -1,5 +1,7 @@
 //! Which model does each job, when the fallback model takes over, and what a model's reply leads to.
 
+use serde::{Deserialize, Serialize};
+
 use super::phase::{CallState, PendingCalls};
 use super::{Fact, Halt, Notice, Phase, Run, Stop};
 use crate::conversation::{Finish, Reply};
@@ -16,60 +18,73 @@ pub(super) struct ModelState {
     pub unusable_replies: u32,
 }
 
-impl Run {
-    /// The model that holds the agent's conversation.
-    pub fn model<'h>(&self, harness: &'h Harness) -> Option<&'h ModelSettings> {
+/// The state of the agent's own model, which decides where the fallback stands in for it.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Availability {
+    Up,
+    /// It keeps failing, and still holds the conversation.
+    Failing,
+    /// The fallback has taken the conversation over.
+    Replaced,
+}
+
+impl Availability {
+    pub fn model(self, harness: &Harness) -> Option<&ModelSettings> {
         match &harness.fallback {
-            Some(fallback) if self.has_fallen_back() => Some(fallback),
+            Some(fallback) if self == Self::Replaced => Some(fallback),
             _ => harness.model.as_ref(),
         }
     }
 
-    /// The model that checks a message's intent and drafts a goal.
-    pub fn intent_model<'h>(&self, harness: &'h Harness) -> Option<&'h ModelSettings> {
+    pub fn intent_model(self, harness: &Harness) -> Option<&ModelSettings> {
         Some(self.model_or_fallback(harness.model.as_ref()?, harness))
     }
 
-    pub fn judge<'h>(&self, harness: &'h Harness) -> Option<&'h ModelSettings> {
+    pub fn judge(self, harness: &Harness) -> Option<&ModelSettings> {
         let rubric = harness.rubric.as_ref();
         let configured = rubric.and_then(|rubric| rubric.judge_model.as_ref());
         let judge = configured.or(harness.model.as_ref())?;
         Some(self.model_or_fallback(judge, harness))
     }
 
-    /// The model that was paid for `fact`, which is the next to be applied. An engine is not a model.
-    pub fn charged_model<'h>(
-        &self,
-        fact: &Fact,
+    /// Returns `wanted`, unless that is the agent's model and is down. This suits only a single question, which has
+    /// no conversation that would have to start again.
+    fn model_or_fallback<'h>(
+        self,
+        wanted: &'h ModelSettings,
         harness: &'h Harness,
-    ) -> Option<&'h ModelSettings> {
-        match fact {
-            Fact::Graded { .. } | Fact::VerdictUnreadable { .. } | Fact::Reviewed { .. } => {
-                self.judge(harness)
-            }
-            Fact::Voted { vote, .. } => {
-                let mut panel = harness.rubric.iter().flat_map(|rubric| &rubric.panel);
-                let voter = panel.find(|judge| judge.alias == vote.judge);
-                voter.or(self.judge(harness))
-            }
-            Fact::CallLost(call) => {
-                let panel = harness.rubric.iter().flat_map(|rubric| &rubric.panel);
-                let mut models = harness
-                    .model
-                    .iter()
-                    .chain(&harness.fallback)
-                    .chain(self.judge(harness))
-                    .chain(panel);
-                models.find(|model| model.alias == call.model)
-            }
-            Fact::EngineCall(_) => harness.engine_model(),
-            Fact::IntentChecked { .. } | Fact::Drafted { .. } => self.intent_model(harness),
-            Fact::Replied(_) | Fact::Compacted { .. } => self.model(harness),
-            Fact::InSubagent { child, entry } => {
-                let child = self.subagents.runs.get(*child)?;
-                child.charged_model(&entry.fact, harness.for_subagent(&child.agent))
-            }
-            _ => None,
+    ) -> &'h ModelSettings {
+        let is_agents_model = harness.model.iter().any(|own| own.alias == wanted.alias);
+        match &harness.fallback {
+            Some(fallback) if is_agents_model && self != Self::Up => fallback,
+            _ => wanted,
+        }
+    }
+}
+
+impl Run {
+    /// The model that holds the agent's conversation.
+    pub fn model<'h>(&self, harness: &'h Harness) -> Option<&'h ModelSettings> {
+        self.availability().model(harness)
+    }
+
+    /// The model that checks a message's intent and drafts a goal.
+    pub fn intent_model<'h>(&self, harness: &'h Harness) -> Option<&'h ModelSettings> {
+        self.availability().intent_model(harness)
+    }
+
+    pub fn judge<'h>(&self, harness: &'h Harness) -> Option<&'h ModelSettings> {
+        self.availability().judge(harness)
+    }
+
+    pub(super) fn availability(&self) -> Availability {
+        if self.has_fallen_back() {
+            Availability::Replaced
+        } else if self.faults >= FAULTS_BEFORE_FALLBACK {
+            Availability::Failing
+        } else {
+            Availability::Up
         }
     }
 
@@ -83,21 +98,6 @@ impl Run {
         harness.fallback.is_some()
             && !self.has_fallen_back()
             && (is_final || self.faults + 1 >= FAULTS_BEFORE_FALLBACK)
-    }
-
-    /// Returns `wanted`, unless that is the agent's model and is down. This suits only a single question, which has
-    /// no conversation that would have to start again.
-    fn model_or_fallback<'h>(
-        &self,
-        wanted: &'h ModelSettings,
-        harness: &'h Harness,
-    ) -> &'h ModelSettings {
-        let is_agents_model = harness.model.iter().any(|own| own.alias == wanted.alias);
-        let is_down = self.has_fallen_back() || self.faults >= FAULTS_BEFORE_FALLBACK;
-        match &harness.fallback {
-            Some(fallback) if is_agents_model && is_down => fallback,
-            _ => wanted,
-        }
     }
 
     pub(super) fn fold_model(&mut self, fact: &Fact, phase: Phase) -> Option<Phase> {

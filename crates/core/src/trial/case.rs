@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::backtest::HiddenTests;
+use super::HiddenTests;
 use crate::event::{Recording, Repository, Timestamp, TrialFixture};
 use crate::harness::{Harness, MemoryScope, Reach, ToolName};
 use crate::id::{RunId, ThreadId, digest};

@@ -6,6 +6,7 @@
 mod case;
 mod decision;
 mod finding;
+mod hidden;
 mod promotions;
 mod proposal;
 mod rating;
@@ -17,6 +18,7 @@ mod version;
 pub use case::{Case, is_seen};
 pub use decision::Decision;
 pub use finding::{Finding, Kind};
+pub use hidden::{HiddenTests, RequestSource, Suite};
 pub use promotions::{Overlay, Promotions, merge};
 pub use proposal::{Change, Proposal, State};
 pub use rating::Rating;

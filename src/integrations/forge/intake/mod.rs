@@ -103,7 +103,11 @@ impl ForgeIntake {
                     ));
                 }
                 let agents: Vec<_> = self.context.config.agents.values().collect();
-                in_time(self.dispatcher().dispatch(&event, &agents)).await?;
+                let dispatcher = Dispatcher {
+                    is_live: true,
+                    ..self.dispatcher()
+                };
+                in_time(dispatcher.dispatch(&event, &agents)).await?;
                 in_time(self.hint_at_line_reply(&event)).await?;
             }
             Delivery::Hint(repo, hint) => self.hints.push(repo, hint),
@@ -148,6 +152,7 @@ impl ForgeIntake {
             context: &self.context,
             forge: self.source.kind(),
             own_login: self.source.own_login(),
+            is_live: false,
         }
     }
 }

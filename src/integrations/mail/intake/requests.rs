@@ -65,6 +65,8 @@ impl Watcher {
 
         let store = &self.context.store;
         if store.inbox().find(&request.run_id()).await?.is_some() {
+            let activity = &self.context.activity;
+            activity.record_repeat("mail", &self.mailbox, &agent.name);
             return Ok(());
         }
         let counter = ["mail", &agent.name, &sender.to_lowercase()];

@@ -145,7 +145,13 @@ impl<'a> Offer<'a> {
         if let Origin::Chat(message) = &mut request.origin {
             message.is_unaddressed = self.is_unaddressed();
         }
-        self.context.submit(&request).await
+        let is_new = self.context.submit(&request).await?;
+        if !is_new {
+            self.note_ignored(
+                "it repeats an event that already has its run; Slack sends each mention twice, so this is usual",
+            );
+        }
+        Ok(is_new)
     }
 
     pub fn is_own_message(&self) -> bool {

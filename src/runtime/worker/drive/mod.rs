@@ -181,9 +181,7 @@ impl<N: Stream<Item = ()> + Unpin + Send> Drive<'_, '_, N> {
             }
             self.thread.flush().await?;
         }
-        let _step_guard = worker
-            .activity
-            .track_step(&self.run.id, first.action.name());
+        let _step_guard = worker.activity.track_step(self.run, first.action.name());
         let completion = match jobs {
             [job] if !job.action.runs_engine() => self.perform_one(job).await?,
             _ => self.perform_together(jobs).boxed().await?,
@@ -248,12 +246,13 @@ impl<N: Stream<Item = ()> + Unpin + Send> Drive<'_, '_, N> {
         match outcome {
             Ok(facts) => self.charge_and_record(lineage, facts, took).await,
             Err(stop) if lineage.is_empty() => {
+                self.thread.unrecorded_time += took;
                 self.stop = Some(stop);
                 Ok(())
             }
             Err(stop) => {
                 let ended = self.run.descendant(lineage).ending_as_subagent(stop);
-                self.record(lineage, ended)
+                self.thread.record_in(self.run, lineage, ended, took)
             }
         }
     }

@@ -5,7 +5,7 @@ use ratchetd_core::harness::{Harness, Rubric, WorkspaceConfig};
 use ratchetd_core::run::{Attempt, Changes, Fact, Run, Stop};
 
 use super::interruption::{Interruption, inconsistent_journal};
-use crate::grade::{Grader, GradingStep, Plan};
+use crate::grade::{Grader, GradingStep, Plan, branch_point};
 use crate::model;
 use crate::runtime::worker::Worker;
 use crate::workspace::{Shell, Workspace};
@@ -90,12 +90,4 @@ impl Worker {
             _ => Ok(attempt.diff.clone()),
         }
     }
-}
-
-/// Returns the commit at which our own pull request left its base. A sub-agent is graded only on its own changes.
-fn branch_point(run: &Run) -> Option<&str> {
-    if run.role.is_subagent {
-        return None;
-    }
-    run.pin.as_ref()?.remote.as_ref()?.branch_point.as_deref()
 }

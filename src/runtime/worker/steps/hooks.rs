@@ -1,9 +1,9 @@
 //! Runs an agent's hooks, in order. A hook that fails, or whose output cannot be read, counts as refusing.
 
-use ratchetd_core::text::shell_line;
 use ratchetd_core::conversation::ToolCall;
 use ratchetd_core::harness::{Harness, Hook, Point, ToolName, command_as_list};
 use ratchetd_core::run::{Fact, HookRuling, Run};
+use ratchetd_core::text::shell_line;
 use ratchetd_core::text::{clip, excerpt};
 use serde::Deserialize;
 use serde_json::{Value, json};

@@ -34,6 +34,8 @@ pub struct Thread<'s> {
     pub unstored: Record,
     /// Whether the thread is not to be told of the next ending.
     pub is_next_ending_silent: bool,
+    /// The time of a step that stopped its run, and so has no entry of its own. The next entry takes it.
+    pub unrecorded_time: Duration,
     /// Whether something unstored must be stored before a slow step, such as the claim or a reply that was paid for.
     needs_flush: bool,
 }
@@ -67,6 +69,7 @@ impl<'s> Thread<'s> {
             sequence,
             unstored,
             is_next_ending_silent: false,
+            unrecorded_time: Duration::ZERO,
             needs_flush: true,
         })
     }
@@ -120,8 +123,10 @@ impl<'s> Thread<'s> {
     ) -> Result<(), Error> {
         self.needs_flush |= fact.needs_flush();
         self.head.note_fact(&run.id, &fact);
+        let took = took + std::mem::take(&mut self.unrecorded_time);
         let entry = run.record(lineage, fact, Utc::now(), took)?;
         self.unstored.entries.push(entry);
+        self.head.note_standing(run);
         Ok(())
     }
 

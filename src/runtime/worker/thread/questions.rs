@@ -93,6 +93,7 @@ fn new_question(run: &Run, lineage: Vec<usize>, subject: Subject, harness: &Harn
         since: now,
         until: now + approvals.timeout,
         approves_on_timeout: is_gate && approvals.on_timeout == OnTimeout::Approve,
+        is_last_attempt: run.attempts.len() >= harness.max_attempts.get() as usize,
         lineage,
         subject,
     }

@@ -282,10 +282,10 @@ pub fn decided(answer: &Answer) -> String {
 }
 
 pub fn not_counted(refusal: &Refusal) -> String {
-    let hint = if let Refusal::Closed = refusal {
+    let hint = if let Refusal::Closed(_) = refusal {
         " If you meant a later question, put its ID after your word."
     } else {
         ""
     };
-    format!("That does not count, because {refusal}.{hint}")
+    format!("That does not count, because {}.{hint}", inline(refusal))
 }

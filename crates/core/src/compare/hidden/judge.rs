@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::Expected;
+use super::Verdict;
 use super::versions::Version;
-use crate::backtest::Verdict;
 use crate::compare::comparer::RUNS_TO_TRUST;
 use crate::compare::expand::expand;
 use crate::compare::results::{Results, Status, Test, WHOLE_COMMAND};

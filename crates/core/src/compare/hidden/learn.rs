@@ -6,7 +6,7 @@ use regex::regex;
 
 use super::Expected;
 use super::versions::{Version, is_dependency_file};
-use crate::backtest::{Reason, Rejection};
+use super::{Reason, Rejection};
 use crate::compare::comparer::{RUNS_TO_CONFIRM, RUNS_TO_TRUST};
 use crate::compare::expand::expand;
 use crate::compare::results::{Problem, Results, Runs, Status, Test};

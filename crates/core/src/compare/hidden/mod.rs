@@ -6,12 +6,14 @@
 
 mod judge;
 mod learn;
+mod outcome;
 mod versions;
 
 use std::collections::BTreeSet;
 
 pub use judge::judge_attempt;
 pub use learn::{Learned, examine_commit, learn_tests};
+pub use outcome::{Reason, Rejection, Verdict};
 use serde::{Deserialize, Serialize};
 
 use super::results::Test;

@@ -57,6 +57,9 @@ pub enum EngineUpdate {
     Paused {
         changes: Changes,
         commands: Vec<CommandRecord>,
+        /// Why its changes could not be kept, if they could not.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        lost_because: Option<String>,
     },
 }
 

@@ -6,8 +6,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Audience, Changes, CommandRecord, Ending, EngineCall, EngineUpdate, Grade, Memory, Pin, Pull,
-    Push, Question, Stop, Vote, Withheld,
+    Audience, Changes, CommandRecord, Differences, Ending, EngineCall, EngineUpdate, Grade, Memory,
+    Pin, Pull, Push, Question, Stop, Vote, Withheld,
 };
 use crate::controller::Weighing;
 use crate::conversation::{Attachment, LostCall, Reply, ToolResult, ToolSpec, Turn, Usage};
@@ -17,12 +17,15 @@ use crate::harness::Point;
 use crate::id::{HarnessId, RunId};
 use crate::run::review::Progress;
 
-/// The version of everything stored. A build refuses a higher one.
-pub const FORMAT: u32 = 1;
+/// The newest version of the stored format. A build refuses a higher one.
+pub const FORMAT: u32 = 2;
+/// A value is stored as this version unless it needs a later one, so that an older daemon can read all that it
+/// understands while a cluster is upgraded.
+pub const FIRST_FORMAT: u32 = 1;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Entry {
-    /// The [`FORMAT`] that it was written in.
+    /// The oldest [`FORMAT`] that can hold it.
     pub v: u32,
     pub run: RunId,
     /// Where the step stands in the run: its attempt, then its model call, counted from 1. What comes before
@@ -31,6 +34,9 @@ pub struct Entry {
     pub at: Timestamp,
     pub took_ms: u64,
     pub fact: Fact,
+    /// Files that belong among the fact's `changes`, each as a difference from the one that the run had before.
+    #[serde(default, skip_serializing_if = "Differences::is_empty")]
+    pub differences: Differences,
 }
 
 impl Entry {

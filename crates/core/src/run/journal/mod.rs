@@ -6,6 +6,7 @@
 mod audience;
 mod changes;
 mod command;
+mod difference;
 mod engine;
 mod entry;
 mod grade;
@@ -18,8 +19,9 @@ mod target;
 pub use audience::{Audience, Readers};
 pub use changes::{Changes, Edit, Edits, File, Mode, as_text};
 pub use command::CommandRecord;
+pub use difference::Differences;
 pub use engine::{EngineCall, EngineMessage, EngineTool, EngineUpdate, PlanItem, WorkStatus};
-pub use entry::{ConventionFiles, Entry, FORMAT, Fact, HookRuling, SubagentTask};
+pub use entry::{ConventionFiles, Entry, FIRST_FORMAT, FORMAT, Fact, HookRuling, SubagentTask};
 pub use grade::{Decider, Grade, GradeOutcome, Vote};
 pub use memory::Memory;
 pub use proof::{Alteration, Altered, Names, Proof, Ruling};

@@ -23,6 +23,9 @@ pub struct Question {
     /// Whether it counts as approved if nobody answers in time.
     #[serde(rename = "approves_in_the_end")]
     pub approves_on_timeout: bool,
+    /// Whether no attempt can follow the one that it is about. This only serves to warn whoever decides.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_last_attempt: bool,
 }
 
 /// What a question is about.

@@ -1,8 +1,8 @@
 //! Reads a finding's command, without running it.
 
-use regex::regex;
 use crate::project::name_of;
 use crate::text::shell_line;
+use regex::regex;
 
 /// These programs and shell words run none of the repository's code.
 const TEXT_ONLY: &str = ": [ [[ cat cd cmp cut diff echo egrep exit false fgrep git grep head ls md5sum printf \

@@ -381,6 +381,7 @@ impl Simulation<'_> {
             since: self.now,
             until: self.now,
             approves_on_timeout: false,
+            is_last_attempt: false,
         }))
     }
 

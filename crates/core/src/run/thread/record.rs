@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::{DeadLetter, Effect, Head, Outline};
 use crate::id::ThreadId;
 use crate::message::Outgoing;
-use crate::run::{Entry, Question};
+use crate::run::{Entry, FIRST_FORMAT, Question};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Record {
@@ -34,6 +34,14 @@ pub struct Record {
     /// What the run that this record ends leaves behind.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub effects: Vec<Effect>,
+}
+
+impl Record {
+    /// The oldest version of the stored format that can hold this record.
+    pub fn format(&self) -> u32 {
+        let formats = self.entries.iter().map(|entry| entry.v);
+        formats.max().unwrap_or(FIRST_FORMAT)
+    }
 }
 
 /// An open question, with what it takes to find its run.

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::Standing;
 use crate::event::{Answer, Timestamp};
 use crate::id::{MessageKey, QuestionId, RunId};
 
@@ -26,6 +27,9 @@ pub struct Head {
     /// Signals up to this sequence of their own stream have been applied.
     pub signals: u64,
     pub current: Option<RunRef>,
+    /// How far the current run has come, so that a list need read only the thread's last record.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub standing: Option<Standing>,
     /// The number of claims since the current run last made progress.
     pub claims: u32,
     pub wake_at: Option<Timestamp>,

@@ -12,9 +12,9 @@ use ratchetd_core::harness::{EngineRequest, known_engines};
 use ratchetd_core::run::{CommandRecord, Fact, Halt, Stop};
 use tokio::sync::Mutex;
 
+use super::EngineTry;
 use super::connections::Connections;
 use super::link::{JobEvent, Permission};
-use super::{EngineTry, paused};
 use crate::agent::acp::{self, Decision, Event, PermissionRequest, Session, Setup, StopReason};
 use crate::agent::engine::story;
 use crate::runtime::worker::steps::Interruption;
@@ -229,7 +229,7 @@ impl EngineTry<'_> {
     /// Keeps the session or ends its process, and returns what the try has come to.
     async fn conclude(&self, conversation: Conversation) -> Result<Fact, Interruption> {
         let Conversation {
-            process,
+            mut process,
             session,
             outcome,
             prompt_bytes,
@@ -273,6 +273,8 @@ impl EngineTry<'_> {
         let mut exit = None;
         match session {
             Some(session) if can_go_on => {
+                // What it has downloaded counts as outside text now, and not only when its process ends.
+                commands.extend(process.command.record_if_downloaded());
                 *self.resources.engine.0.lock().await = Some(Box::new((process, session)));
             }
             Some(_) | None => {
@@ -283,11 +285,14 @@ impl EngineTry<'_> {
                 exit = Some(self.end_process(process, grace).await?);
             }
         }
+        if has_answered && !supervisor.is_stopping() {
+            exit = exit.and_then(after_answer);
+        }
         commands.extend(exit.clone());
         let changes = self.resources.agent.changes(&self.workspace).await?;
 
         if supervisor.is_stopping() {
-            let paused = paused(self.allowed(changes.unwrap_or_default()), commands);
+            let paused = self.paused(changes, commands);
             let Some(interruption) = supervisor.take_interruption() else {
                 return Ok(paused);
             };
@@ -309,6 +314,17 @@ impl EngineTry<'_> {
         self.disconnect(process.connections).await;
         process.command.stop(grace).await
     }
+}
+
+/// Returns what is worth keeping of the record of an engine that answered, and whose process was then not needed.
+///
+/// Such an engine did not fail. But what it downloaded counts as outside text, so a record of that stays.
+fn after_answer(mut record: CommandRecord) -> Option<CommandRecord> {
+    if record.exit_code.is_some() {
+        return Some(record);
+    }
+    record.error = Some("it had answered, and was no longer needed".to_owned());
+    (!record.downloads.is_empty()).then_some(record)
 }
 
 /// Cancels the turn, unless an earlier message has, so that `message` can be the next prompt.

@@ -93,13 +93,25 @@ impl EngineTry<'_> {
         }
     }
 
+    /// Says that the engine was stopped, with what it had changed or else why that cannot be kept.
+    fn paused(&self, changes: Result<Changes, String>, commands: Vec<CommandRecord>) -> Fact {
+        let (changes, lost_because) = match changes {
+            Ok(changes) => (self.allowed(changes), None),
+            Err(why) => {
+                let why = self.worker.redactor.mask(&why).into_owned();
+                (Changes::new(), Some(why))
+            }
+        };
+        Fact::EngineUpdate(Box::new(EngineUpdate::Paused {
+            changes,
+            commands,
+            lost_because,
+        }))
+    }
+
     /// Drops the changes to protected files.
     fn allowed(&self, mut changes: Changes) -> Changes {
         changes.retain(|path, _| self.workspace.may_change(path).is_ok());
         changes
     }
-}
-
-fn paused(changes: Changes, commands: Vec<CommandRecord>) -> Fact {
-    Fact::EngineUpdate(Box::new(EngineUpdate::Paused { changes, commands }))
 }

@@ -5,8 +5,8 @@ use ratchetd_core::fault::Fault;
 use ratchetd_core::run::{Changes, CommandRecord, Fact};
 use ratchetd_core::text::excerpt;
 
+use super::EngineTry;
 use super::connections::Launch;
-use super::{EngineTry, paused};
 use crate::agent::engine::{self, Briefing};
 use crate::runtime::worker::steps::Interruption;
 use crate::sandbox::MAX_FULL_OUTPUT_BYTES;
@@ -31,7 +31,7 @@ impl EngineTry<'_> {
             return Err(interruption);
         }
         let Some(ran) = ran.transpose()? else {
-            return Ok(paused(Changes::new(), Vec::new()));
+            return Ok(self.paused(Ok(Changes::new()), Vec::new()));
         };
         if !ran.record.succeeded()
             && let Some(fault) = supervisor.last_fault()
